@@ -1,0 +1,1 @@
+"""Gradient-based meta-reinforcement learning."""

@@ -1,0 +1,1 @@
+"""Plots, tables, videos and gradient diagnostics."""

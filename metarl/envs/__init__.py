@@ -1,0 +1,1 @@
+"""Task families, and the batched interface that they are stepped through."""

@@ -1,0 +1,79 @@
+"""The two interfaces between the library and an environment."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from metarl.errors import UsageError
+from metarl.spec import EnvSpec
+
+Split = Literal["train", "test"]
+
+
+@dataclass(frozen=True)
+class Task:
+    """A small message that fixes one task. Logs group tasks by `name`, the task's class."""
+
+    name: str
+    value: Any
+
+
+class Step(NamedTuple):
+    observations: np.ndarray  # (K, D)
+    terminated: np.ndarray  # (K,) bool: the episode reached a terminal state
+    truncated: np.ndarray  # (K,) bool: the environment cut it short
+
+
+class Outcomes(NamedTuple):
+    rewards: np.ndarray  # (K, T)
+    successes: np.ndarray | None  # (K, T) bool; None where the task defines no success
+
+
+class BatchedEnv(ABC):
+    """K episodes of one task, stepped in lockstep, once.
+
+    The caller enforces the horizon, copies the arrays it is given, and ignores every entry of an
+    episode after its end.
+    """
+
+    @abstractmethod
+    def reset(self) -> np.ndarray:
+        """The first observations, (K, D)."""
+
+    @abstractmethod
+    def step(self, actions: np.ndarray) -> Step:
+        """Apply (K, A) unbounded float32 actions, to be clipped here, or (K,) choices from 0."""
+
+    @abstractmethod
+    def outcomes(self) -> Outcomes:
+        """Rewards and successes of all T steps so far.
+
+        They come last because a policy needs neither, so they can be computed over whole arrays.
+        """
+
+    def render(self) -> np.ndarray:
+        """The first episode's current state as an (H, W, 3) uint8 picture."""
+        raise UsageError("this environment cannot be rendered")
+
+
+class TaskFamily(ABC):
+    """A distribution of tasks. It is pickled once for each worker, and caches are left behind."""
+
+    name: str  # the benchmark name or module:Class that builds this family again
+    spec: EnvSpec
+
+    @abstractmethod
+    def sample_tasks(self, count: int, rng: np.random.Generator) -> list[Task]:
+        """Tasks for one training iteration."""
+
+    def evaluation_tasks(self, split: Split, goals: int, rng: np.random.Generator) -> list[Task]:
+        """`goals` tasks of each class. Fresh draws serve a family with one class and no split."""
+        return self.sample_tasks(goals, rng)
+
+    @abstractmethod
+    def start(
+        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
+    ) -> BatchedEnv:
+        """New episodes that depend on the arguments alone. They may end this family's last ones."""

@@ -1,0 +1,1 @@
+"""Running an experiment: settings in, a run folder out."""

@@ -1,0 +1,59 @@
+"""Random streams. Every one derives from the run's seed, so none has a state to save or share."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+import numpy as np
+import torch
+
+Seed = tuple[int, ...]
+
+_run_seed = 1
+
+
+class Stream(IntEnum):
+    """The second word of a `Seed`, which keeps the uses of one run seed apart."""
+
+    TRAINING = 1
+    META_TEST = 2
+    EVALUATION = 3
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    """The generator of a seed such as (run seed, stream, iteration, task slot, phase)."""
+    # As a spawn key, unlike as entropy, a trailing zero gives another stream.
+    return np.random.default_rng(np.random.SeedSequence(seed[0], spawn_key=seed[1:]))
+
+
+def set_seed(seed: int) -> None:
+    """Seed Python, NumPy and torch, and every runner created from now on."""
+    global _run_seed
+    _run_seed = seed
+    _seed_globals(seed)
+
+
+def get_seed() -> int:
+    """The last seed given to `set_seed`, or 1."""
+    return _run_seed
+
+
+@contextmanager
+def seeded_globals(rng: np.random.Generator) -> Iterator[None]:
+    """Seed the global generators from `rng` for a block of code that may draw from them."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    torch_state = torch.get_rng_state()
+    _seed_globals(int(rng.integers(2**32)))
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        torch.set_rng_state(torch_state)
+
+
+def _seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
