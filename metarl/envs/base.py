@@ -72,6 +72,10 @@ class TaskFamily(ABC):
         """`goals` tasks of each class. Fresh draws serve a family with one class and no split."""
         return self.sample_tasks(goals, rng)
 
+    def as_task(self, value: Any) -> Task:
+        """The `Task` for a raw value such as a goal. A `Task` passes through."""
+        return value if isinstance(value, Task) else Task(self.name, value)
+
     @abstractmethod
     def start(
         self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False

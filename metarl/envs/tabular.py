@@ -1,0 +1,114 @@
+"""Task families with finitely many states and actions. Observations are one-hot states."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metarl.envs.base import BatchedEnv, Outcomes, Step, Task, TaskFamily
+from metarl.errors import UsageError
+from metarl.spec import EnvSpec
+
+
+class MDP(NamedTuple):
+    transitions: np.ndarray  # (S, A, S): the probability of each next state
+    mean_rewards: np.ndarray  # (S, A)
+
+
+class TabularBatch(BatchedEnv):
+    """Episodes that start in state 0 and never terminate. A subclass adds the reward's noise."""
+
+    def __init__(self, mdp: MDP, episodes: int, rng: np.random.Generator) -> None:
+        self._mean_rewards = mdp.mean_rewards
+        # Without the last sum, which may round to below 1, no draw falls past the last state.
+        self._thresholds = mdp.transitions.cumsum(axis=-1)[..., :-1]
+        self._one_hot = np.eye(len(mdp.transitions))
+        self._rng = rng
+        self._states = np.zeros(episodes, dtype=np.intp)
+        self._never = np.zeros(episodes, dtype=bool)
+        self._rewards: list[np.ndarray] = []
+
+    @abstractmethod
+    def _draw_rewards(self, means: np.ndarray) -> np.ndarray:
+        """(K,) -> (K,)."""
+
+    def reset(self) -> np.ndarray:
+        return self._one_hot[self._states]
+
+    def step(self, actions: np.ndarray) -> Step:
+        self._rewards.append(self._draw_rewards(self._mean_rewards[self._states, actions]))
+        draws = self._rng.random((len(actions), 1))
+        self._states = (draws >= self._thresholds[self._states, actions]).sum(axis=-1)
+        return Step(self._one_hot[self._states], self._never, self._never)
+
+    def outcomes(self) -> Outcomes:
+        return Outcomes(np.stack(self._rewards, axis=1), None)
+
+
+class _BernoulliBatch(TabularBatch):
+    def _draw_rewards(self, means: np.ndarray) -> np.ndarray:
+        return (self._rng.random(len(means)) < means).astype(float)
+
+
+class _GaussianBatch(TabularBatch):
+    def _draw_rewards(self, means: np.ndarray) -> np.ndarray:
+        return means + self._rng.standard_normal(len(means))
+
+
+class Bandit(TaskFamily):
+    """Bernoulli arms with means uniform in [0, 1]. `Task.value` is the means, (arms,)."""
+
+    name = "bandit"
+    arms = 5
+
+    def __init__(self, max_episode_length: int = 1) -> None:
+        self.spec = EnvSpec(1, self.arms, max_episode_length, discrete=True)
+
+    def sample_tasks(self, count: int, rng: np.random.Generator) -> list[Task]:
+        return [Task(self.name, means) for means in rng.random((count, self.arms))]
+
+    def as_task(self, value: Any) -> Task:
+        if isinstance(value, Task):
+            return value
+        means = np.array(value, dtype=float)
+        if means.shape != (self.arms,) or not ((means >= 0) & (means <= 1)).all():
+            raise UsageError(f"a bandit task is {self.arms} means in [0, 1], not {value!r}")
+        return Task(self.name, means)
+
+    def start(
+        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
+    ) -> BatchedEnv:
+        return _BernoulliBatch(MDP(np.ones((1, self.arms, 1)), task.value[None]), episodes, rng)
+
+
+class RandomMDPs(TaskFamily):
+    """Flat-Dirichlet transitions, mean rewards from N(1, 1). `Task.value` is an `MDP`."""
+
+    name = "tabular"
+    states = 10
+    actions = 5
+
+    def __init__(self, max_episode_length: int = 10) -> None:
+        self.spec = EnvSpec(self.states, self.actions, max_episode_length, discrete=True)
+
+    def sample_tasks(self, count: int, rng: np.random.Generator) -> list[Task]:
+        shape = (count, self.states, self.actions)
+        transitions = rng.dirichlet(np.ones(self.states), size=shape)
+        mean_rewards = rng.normal(1.0, 1.0, size=shape)
+        return [Task(self.name, MDP(*pair)) for pair in zip(transitions, mean_rewards, strict=True)]
+
+    def as_task(self, value: Any) -> Task:
+        if isinstance(value, Task):
+            return value
+        shapes = [(self.states, self.actions, self.states), (self.states, self.actions)]
+        if not isinstance(value, tuple | list) or [np.shape(table) for table in value] != shapes:
+            raise UsageError(f"a tabular task is (transitions, mean rewards), of shapes {shapes}")
+        mdp = MDP(*(np.array(table, dtype=float) for table in value))
+        if (mdp.transitions < 0).any() or not np.allclose(mdp.transitions.sum(axis=-1), 1):
+            raise UsageError("each transitions[state, action] must be a probability distribution")
+        return Task(self.name, mdp)
+
+    def start(
+        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
+    ) -> BatchedEnv:
+        return _GaussianBatch(task.value, episodes, rng)
