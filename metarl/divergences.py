@@ -31,11 +31,16 @@ def mean_kl(mean1: Tensor, mean2: Tensor, scale: Tensor) -> Tensor:
 def covariance_kl(scale1: Tensor, scale2: Tensor) -> Tensor:
     """½ (tr(Σ₂⁻¹Σ₁) − n + ln det Σ₂ − ln det Σ₁), KL(1‖2) at equal means: (B,)."""
     if scale1.ndim == 2:
-        ratio = scale1 / scale2
-    else:
-        ratio = torch.linalg.solve_triangular(scale2, scale1, upper=False)
-    trace = ratio.square().flatten(1).sum(-1)
-    return 0.5 * (trace - scale1.shape[-1]) - half_log_det(ratio)
+        return _stretch_kl(scale1 / scale2)
+    ratio = torch.linalg.solve_triangular(scale2, scale1, upper=False)
+    shear = 0.5 * ratio.tril(-1).square().sum((-2, -1))
+    return _stretch_kl(ratio.diagonal(dim1=-2, dim2=-1)) + shear
+
+
+def _stretch_kl(ratio: Tensor) -> Tensor:
+    """Σ ½ (r² − 1) − ln r over (B, n) ratios of standard deviations: (B,)."""
+    # Cancel within each dimension: in float32, trace − n rounds away most of a small KL.
+    return (0.5 * (ratio - 1) * (ratio + 1) - ratio.log()).sum(-1)
 
 
 def gaussian_kl(mu1: Tensor, mu2: Tensor, chol1: Tensor, chol2: Tensor) -> tuple[Tensor, Tensor]:
