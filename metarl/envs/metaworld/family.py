@@ -1,0 +1,144 @@
+"""A Meta-World benchmark as a task family."""
+
+import warnings
+from functools import cached_property
+from importlib.metadata import version
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from metarl.envs.base import BatchedEnv, Split, Task, TaskFamily
+from metarl.envs.metaworld.benchmarks import benchmark_goals, check_benchmark, check_seed
+from metarl.envs.metaworld.tasks import VERSION_SUFFIX
+from metarl.errors import UsageError, unknown_choice
+from metarl.spec import EnvSpec
+
+if TYPE_CHECKING:
+    from metarl.envs.metaworld.stock import StockEngine
+
+ENGINES = ("batched", "stock")
+REWARD_VERSIONS = ("v1", "v2")
+HORIZON = 500
+
+# What the batched engine and our goals are tested against.
+MATCHED = {"metaworld": "3.1.2", "mujoco": "3.3.0", "reward version": "v2"}
+
+
+class MetaWorldFamily(TaskFamily):
+    """The benchmark `ml10`, `ml25`, `ml45` or `ml1-<class>`, with Meta-World's goals for `seed`.
+
+    `engine` is "batched" or "stock". The attribute of that name is the one in use: "stock"
+    wherever the batched engine has not been matched to what is installed.
+    """
+
+    def __init__(
+        self,
+        benchmark: str,
+        *,
+        seed: int = 1,
+        engine: str = "batched",
+        max_episode_length: int = HORIZON,
+        reward_version: str = "v2",
+    ) -> None:
+        check_benchmark(benchmark)
+        check_seed(seed)
+        if engine not in ENGINES:
+            raise unknown_choice("engine", engine, ENGINES)
+        if reward_version not in REWARD_VERSIONS:
+            raise unknown_choice("reward version", reward_version, REWARD_VERSIONS)
+        if not 1 <= max_episode_length <= HORIZON:
+            raise UsageError(
+                f"max_episode_length must be from 1 to {HORIZON}, Meta-World's horizon, "
+                f"not {max_episode_length}"
+            )
+        self.name = benchmark
+        self.seed = seed
+        self.reward_version = reward_version
+        self.engine = _usable_engine(engine, reward_version)
+        self.spec = EnvSpec(39, 4, max_episode_length)
+        self._tasks = _tasks_by_class(benchmark, seed)
+
+    def tasks(self, split: Split) -> list[Task]:
+        """Every task of a split, in Meta-World's order."""
+        return [task for tasks in self._classes(split) for task in tasks]
+
+    def sample_tasks(self, count: int, rng: np.random.Generator) -> list[Task]:
+        """Training tasks, spread evenly over the classes. Goals repeat only once all are used."""
+        classes = self._classes("train")
+        shares = np.bincount(
+            np.resize(rng.permutation(len(classes)), count), minlength=len(classes)
+        )
+        return [
+            tasks[goal]
+            for tasks, share in zip(classes, shares, strict=True)
+            for goal in np.resize(rng.permutation(len(tasks)), share)
+        ]
+
+    def evaluation_tasks(self, split: Split, goals: int, rng: np.random.Generator) -> list[Task]:
+        """`goals` distinct goals of each class of `split`."""
+        classes = self._classes(split)
+        available = min(map(len, classes))
+        if not 1 <= goals <= available:
+            raise UsageError(
+                f"{self.name} has {available} {split} goals for each class: "
+                f"ask for 1 to {available}, not {goals}"
+            )
+        return [tasks[goal] for tasks in classes for goal in rng.permutation(len(tasks))[:goals]]
+
+    def start(
+        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
+    ) -> BatchedEnv:
+        return self._stock_engine.start(task, episodes, rng)
+
+    def __getstate__(self) -> dict[str, Any]:
+        engines = ("_batched_engine", "_stock_engine")
+        return {name: value for name, value in vars(self).items() if name not in engines}
+
+    def _classes(self, split: Split) -> list[list[Task]]:
+        if split not in self._tasks:
+            raise unknown_choice("split", split, self._tasks)
+        return self._tasks[split]
+
+    # The engines are imported late: a driver that only hands out tasks needs no MuJoCo.
+    @cached_property
+    def _stock_engine(self) -> "StockEngine":
+        from metarl.envs.metaworld.stock import StockEngine
+
+        return StockEngine(self.reward_version)
+
+
+def _usable_engine(engine: str, reward_version: str) -> str:
+    found = {
+        "metaworld": version("metaworld"),
+        "mujoco": version("mujoco"),
+        "reward version": reward_version,
+    }
+    unmatched = [f"{k} {found[k]} (only {v})" for k, v in MATCHED.items() if found[k] != v]
+    if engine == "batched" and unmatched:
+        warnings.warn(
+            "using the slower stock engine, because the batched engine has not been matched to "
+            + " or ".join(unmatched),
+            stacklevel=3,
+        )
+        return "stock"
+    return engine
+
+
+def _tasks_by_class(benchmark: str, seed: int) -> dict[Split, list[list[Task]]]:
+    if version("metaworld") == MATCHED["metaworld"]:
+        return {
+            split: [
+                [Task(name + VERSION_SUFFIX, goal) for goal in goals]
+                for name, goals in classes.items()
+            ]
+            for split, classes in benchmark_goals(benchmark, seed).items()
+        }
+
+    # Another release may draw other goals, so it has to draw them itself.
+    from metarl.envs.metaworld.stock import stock_tasks
+
+    return {
+        split: [list(group) for _, group in groupby(tasks, key=lambda task: task.name)]
+        for split, tasks in stock_tasks(benchmark, seed).items()
+    }
