@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from metarl.envs.base import BatchedEnv, Outcomes, Step
+from metarl.errors import UsageError
 
 
 class GymnasiumBatch(BatchedEnv):
@@ -50,7 +51,16 @@ class GymnasiumBatch(BatchedEnv):
         return Outcomes(np.stack(self._rewards, axis=1), successes)
 
     def render(self) -> np.ndarray:
-        return np.asarray(self._envs[0].render())
+        try:
+            picture = self._envs[0].render() if hasattr(self._envs[0], "render") else None
+        except NotImplementedError:
+            picture = None
+        if picture is None or np.ndim(picture) != 3:
+            raise UsageError(
+                "this environment cannot be rendered: with render_mode='rgb_array', its render() "
+                "must return an (H, W, 3) picture"
+            )
+        return np.asarray(picture)
 
     def _observe(self, episode: int | np.integer, observation: Any) -> None:
         self._observations[episode] = spaces.flatten(self._observation_space, observation)

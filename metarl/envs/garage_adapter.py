@@ -1,0 +1,56 @@
+"""garage environments as Gymnasium ones. They are known by their shape: garage is not imported."""
+
+from typing import Any
+
+import gymnasium
+from gymnasium import spaces
+
+
+def is_garage_environment(env: Any) -> bool:
+    """Whether `env` has the members that set `garage.Environment` apart from Gymnasium's `Env`."""
+    return not isinstance(env, gymnasium.Env) and all(
+        hasattr(env, member) for member in ("spec", "render_modes", "visualize")
+    )
+
+
+class GarageAdapter(gymnasium.Env):
+    """A garage `Environment`, wrappers included, behind Gymnasium's interface."""
+
+    def __init__(self, garage_env: Any) -> None:
+        self.garage_env = garage_env
+        self.observation_space = _convert_space(garage_env.observation_space)
+        self.action_space = _convert_space(garage_env.action_space)
+        self.max_episode_length = garage_env.spec.max_episode_length
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        """Look in the garage environment too, which is where `set_task` and the like are."""
+        return getattr(self if hasattr(self, name) else self.garage_env, name)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        # garage's reset takes no seed: its environments draw from the global generators.
+        return self.garage_env.reset()
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        step = self.garage_env.step(action)
+        return step.observation, step.reward, step.terminal, step.timeout, step.env_info
+
+    def render(self) -> Any:
+        can_draw = "rgb_array" in self.garage_env.render_modes
+        return self.garage_env.render("rgb_array") if can_draw else None
+
+    def close(self) -> None:
+        self.garage_env.close()
+
+
+def _convert_space(space: Any) -> Any:
+    """Gymnasium's version of an akro space. Other kinds pass through, to be refused by name."""
+    kinds = {ancestor.__name__ for ancestor in type(space).__mro__}
+    if "Box" in kinds:
+        return spaces.Box(space.low, space.high, dtype=space.dtype)
+    if "Discrete" in kinds:
+        return spaces.Discrete(space.n, start=getattr(space, "start", 0))
+    if "Dict" in kinds:
+        return spaces.Dict([(key, _convert_space(part)) for key, part in space.spaces.items()])
+    return space

@@ -1,0 +1,250 @@
+"""Running in a hidden direction or at a hidden speed, on Gymnasium's v5 MuJoCo models."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib.resources import files
+from numbers import Real
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from metarl.envs.base import BatchedEnv, Outcomes, Split, Step, Task, TaskFamily
+from metarl.errors import RunError, UsageError, unknown_choice
+from metarl.spec import EnvSpec
+
+DIRECTIONS = {"forward": 1.0, "backward": -1.0}
+
+
+@dataclass(frozen=True)
+class Robot:
+    """Physics, observations and termination are Gymnasium's; rewards are MAML's and ProMP's."""
+
+    model_file: str
+    frame_skip: int
+    hidden_coordinates: int  # leading entries of qpos, the place on the floor, left unobserved
+    reset_noise: float
+    control_cost: float
+    max_target_speed: float
+    direction_bonus: float = 0.0  # paid every step, so that falling over is no way out
+    speed_bonus: float = 0.0
+    contact_cost: float = 0.0  # where it is charged, the contact forces are observed too
+    gaussian_reset_velocity: bool = True
+    max_observed_velocity: float = math.inf
+    healthy_ranges: dict[int, tuple[float, float]] = field(default_factory=dict)  # by qpos index
+
+
+ROBOTS = {
+    "cheetah": Robot(
+        "half_cheetah.xml",
+        frame_skip=5,
+        hidden_coordinates=1,
+        reset_noise=0.1,
+        control_cost=0.05,
+        max_target_speed=2.0,
+    ),
+    "ant": Robot(
+        "ant.xml",
+        frame_skip=5,
+        hidden_coordinates=2,
+        reset_noise=0.1,
+        control_cost=0.005,
+        max_target_speed=3.0,
+        direction_bonus=0.05,
+        speed_bonus=1.05,
+        contact_cost=5e-4,
+        healthy_ranges={2: (0.2, 1.0)},
+    ),
+    "walker": Robot(
+        "walker2d_v5.xml",
+        frame_skip=4,
+        hidden_coordinates=1,
+        reset_noise=0.005,
+        control_cost=0.001,
+        max_target_speed=10.0,
+        direction_bonus=1.0,
+        speed_bonus=15.0,
+        gaussian_reset_velocity=False,
+        max_observed_velocity=10.0,
+        healthy_ranges={1: (0.8, 2.0), 2: (-1.0, 1.0)},
+    ),
+}
+LOCOMOTION_NAMES = [f"{robot}-{objective}" for robot in ROBOTS for objective in ("dir", "vel")]
+
+
+class Locomotion(TaskFamily):
+    """`Task.value` is the direction, ±1, in `<robot>-dir`, and the speed in `<robot>-vel`."""
+
+    def __init__(self, name: str, max_episode_length: int = 200) -> None:
+        if name not in LOCOMOTION_NAMES:
+            raise unknown_choice("locomotion benchmark", name, LOCOMOTION_NAMES)
+        robot_name, objective = name.split("-")
+        self.name = name
+        self.robot = ROBOTS[robot_name]
+        self.has_directions = objective == "dir"
+        model = self._simulator.model
+        forces = 6 * (model.nbody - 1) if self.robot.contact_cost else 0
+        observation_size = model.nq - self.robot.hidden_coordinates + model.nv + forces
+        self.spec = EnvSpec(observation_size, model.nu, max_episode_length)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in self.__dict__.items() if key != "_simulator"}
+
+    @cached_property
+    def _simulator(self) -> "_Simulator":
+        return _Simulator(self.robot.model_file)
+
+    def sample_tasks(self, count: int, rng: np.random.Generator) -> list[Task]:
+        if self.has_directions:
+            return [self.as_task(str(name)) for name in rng.choice(list(DIRECTIONS), size=count)]
+        return [self.as_task(speed) for speed in rng.uniform(0, self.robot.max_target_speed, count)]
+
+    def evaluation_tasks(self, split: Split, goals: int, rng: np.random.Generator) -> list[Task]:
+        if self.has_directions:
+            return [self.as_task(name) for name in DIRECTIONS for _ in range(goals)]
+        return self.sample_tasks(goals, rng)
+
+    def as_task(self, value: Any) -> Task:
+        """The task for a speed, or for a direction given by its name or its sign."""
+        if isinstance(value, Task):
+            return value
+        if not self.has_directions:
+            if not (isinstance(value, Real) and math.isfinite(value)):
+                raise UsageError(f"a {self.name} task is a speed in m/s, not {value!r}")
+            return Task(self.name, float(value))
+        for name, sign in DIRECTIONS.items():
+            if isinstance(value, str | Real) and value in (name, sign):
+                return Task(name, sign)
+        raise UsageError(f"a {self.name} task is 'forward' (1) or 'backward' (-1), not {value!r}")
+
+    def start(
+        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
+    ) -> BatchedEnv:
+        return _LocomotionBatch(self, self._simulator, task, episodes, rng)
+
+
+class _Simulator:
+    """One model, with the states and the renderer that are kept from task to task."""
+
+    def __init__(self, model_file: str) -> None:
+        path = files("gymnasium") / "envs" / "mujoco" / "assets" / model_file
+        self.model = mujoco.MjModel.from_xml_path(str(path))
+        self._states: list[mujoco.MjData] = []
+
+    def states(self, count: int) -> list[mujoco.MjData]:
+        while len(self._states) < count:
+            self._states.append(mujoco.MjData(self.model))
+        return self._states[:count]
+
+    def draw(self, positions: np.ndarray) -> np.ndarray:
+        """(nq,) -> (H, W, 3), from the camera that follows the body."""
+        # A state of its own, since a forward pass would change an episode's solver warm start.
+        pose = mujoco.MjData(self.model)
+        pose.qpos[:] = positions
+        mujoco.mj_forward(self.model, pose)
+        self._renderer.update_scene(pose, camera="track")
+        return self._renderer.render()
+
+    @cached_property
+    def _renderer(self) -> Any:
+        try:
+            return mujoco.Renderer(self.model, height=360, width=480)
+        except (mujoco.FatalError, AttributeError, ImportError, RuntimeError) as error:
+            raise UsageError(
+                "MuJoCo cannot render here: without a display, install OSMesa (Debian: "
+                f"libosmesa6) and set MUJOCO_GL=osmesa, or set MUJOCO_GL=egl ({error})"
+            ) from None
+
+
+class _LocomotionBatch(BatchedEnv):
+    def __init__(
+        self,
+        family: Locomotion,
+        simulator: _Simulator,
+        task: Task,
+        episodes: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._family, self._robot, self._task = family, family.robot, task
+        self._simulator, self._model = simulator, simulator.model
+        self._states = simulator.states(episodes)
+        model, noise = self._model, self._robot.reset_noise
+        self._positions = model.qpos0 + rng.uniform(-noise, noise, (episodes, model.nq))
+        self._velocities = (
+            rng.normal(0, noise, (episodes, model.nv))
+            if self._robot.gaussian_reset_velocity
+            else rng.uniform(-noise, noise, (episodes, model.nv))
+        )
+        bodies = model.nbody - 1 if self._robot.contact_cost else 0
+        self._forces = np.zeros((episodes, bodies, 6))
+        self._warnings = np.zeros((episodes, int(mujoco.mjtWarning.mjNWARNING)), dtype=int)
+        self._terminated = np.zeros(episodes, dtype=bool)
+        self._never = np.zeros(episodes, dtype=bool)
+        self._x_history = [self._positions[:, 0].copy()]
+        self._control_history: list[np.ndarray] = []
+        self._squared_force_history: list[np.ndarray] = []
+
+    def reset(self) -> np.ndarray:
+        for k, state in enumerate(self._states):
+            mujoco.mj_resetData(self._model, state)
+            state.qpos[:], state.qvel[:] = self._positions[k], self._velocities[k]
+            mujoco.mj_forward(self._model, state)
+        return self._observations()
+
+    def step(self, actions: np.ndarray) -> Step:
+        controls = actions.clip(-1.0, 1.0).astype(float)
+        self._simulate(controls)
+        self._check_stability()
+        self._forces.clip(-1.0, 1.0, out=self._forces)
+        for index, (low, high) in self._robot.healthy_ranges.items():
+            coordinate = self._positions[:, index]
+            self._terminated |= (coordinate < low) | (coordinate > high)
+        self._x_history.append(self._positions[:, 0].copy())
+        self._control_history.append(controls)
+        self._squared_force_history.append(np.square(self._forces).sum(axis=(1, 2)))
+        return Step(self._observations(), self._terminated, self._never)
+
+    def outcomes(self) -> Outcomes:
+        robot = self._robot
+        seconds_per_step = self._model.opt.timestep * robot.frame_skip
+        speeds = np.diff(np.stack(self._x_history, axis=1)) / seconds_per_step
+        if self._family.has_directions:
+            rewards = robot.direction_bonus + self._task.value * speeds
+        else:
+            rewards = robot.speed_bonus - np.abs(speeds - self._task.value)
+        rewards -= robot.control_cost * np.square(np.stack(self._control_history, 1)).sum(axis=-1)
+        rewards -= robot.contact_cost * np.stack(self._squared_force_history, axis=1)
+        return Outcomes(rewards, None)
+
+    def render(self) -> np.ndarray:
+        return self._simulator.draw(self._positions[0])
+
+    def _simulate(self, controls: np.ndarray) -> None:
+        for k in np.flatnonzero(~self._terminated).tolist():
+            state = self._states[k]
+            state.ctrl[:] = controls[k]
+            mujoco.mj_step(self._model, state, self._robot.frame_skip)
+            self._positions[k], self._velocities[k] = state.qpos, state.qvel
+            self._warnings[k] = state.warning.number
+            if self._robot.contact_cost:
+                mujoco.mj_rnePostConstraint(self._model, state)  # mj_step leaves cfrc_ext unset
+                self._forces[k] = state.cfrc_ext[1:]
+
+    def _check_stability(self) -> None:
+        """On a bad number MuJoCo resets the state and carries on, which would pass for a jump."""
+        if self._warnings.any():
+            warning = mujoco.mjtWarning(int(self._warnings.any(axis=0).argmax())).name
+            raise RunError(
+                f"the {self._family.name} simulation became unstable ({warning}) at step "
+                f"{len(self._x_history)} of task {self._task.name} ({self._task.value:g})"
+            )
+
+    def _observations(self) -> np.ndarray:
+        limit = self._robot.max_observed_velocity
+        parts = (
+            self._positions[:, self._robot.hidden_coordinates :],
+            self._velocities.clip(-limit, limit),
+            self._forces.reshape(len(self._forces), -1),
+        )
+        return np.concatenate(parts, axis=1)

@@ -1,0 +1,382 @@
+"""A user's own environment, with `sample_tasks(n)` and `set_task(task)`, as a task family."""
+
+import copy
+import inspect
+import math
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import cloudpickle
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from metarl.envs.base import BatchedEnv, Split, Task, TaskFamily
+from metarl.envs.garage_adapter import GarageAdapter, is_garage_environment
+from metarl.envs.lockstep import GymnasiumBatch
+from metarl.errors import UsageError
+from metarl.importing import import_path
+from metarl.seeding import seeded_globals
+from metarl.spec import EnvSpec
+
+# Evaluation finds the task classes by drawing this many tasks, at most this many times.
+_SURVEY_SIZE = 256
+_SURVEY_ROUNDS = 20
+
+
+class SetTaskUpdate:
+    """A message that turns an old environment, or None, into one with `task` set.
+
+    `env_type` is a class, or a factory whose own product any old environment is taken to be.
+    `wrapper_constructor(env, task)` wraps newly built environments only.
+    """
+
+    def __init__(
+        self,
+        env_type: Callable[[], Any],
+        task: Any,
+        wrapper_constructor: Callable[[Any, Any], Any] | None = None,
+    ) -> None:
+        if not callable(env_type):
+            raise UsageError(f"env_type must be a class or a factory, not {env_type!r}")
+        self._env_type = env_type
+        self._task = task
+        self._wrapper_constructor = wrapper_constructor
+
+    def __call__(self, old_env: Any = None) -> Any:
+        if old_env is not None:
+            if self._can_reuse(old_env):
+                _method(old_env, "set_task")(self._task)
+                return old_env
+            old_env.close()
+        env = self._env_type()
+        _method(env, "set_task")(self._task)
+        wrap = self._wrapper_constructor
+        return env if wrap is None else wrap(env, self._task)
+
+    def _can_reuse(self, env: Any) -> bool:
+        if not isinstance(self._env_type, type):
+            return True
+        while isinstance(env, gymnasium.Wrapper) and not isinstance(env, self._env_type):
+            env = env.env
+        return isinstance(env, self._env_type) or isinstance(_innermost(env), self._env_type)
+
+
+@dataclass(frozen=True)
+class _SeededTask(Task):
+    """What `set_task` draws at random is part of the task, so every episode must draw the same."""
+
+    seed: int
+
+
+class GymnasiumFamily(TaskFamily):
+    """The tasks of a Gymnasium or garage environment, given as a class, factory or instance.
+
+    An instance is copied and never stepped. `name` cannot tell how it was set up, so
+    `rebuilt_by_name` is then False, as it is for a lambda or a local class.
+    """
+
+    def __init__(
+        self, env: Any, *, name: str | None = None, max_episode_length: int | None = None
+    ) -> None:
+        self._factory = _as_factory(env)
+        self._envs: list[Any] = []
+        self._source_env: Any = None
+        self._render_env: Any = None
+        probe = self._build()
+        self._class_name = type(_innermost(probe)).__name__
+        _check_interface(probe)
+        if _innermost(self._task_source()) is _innermost(probe):
+            raise UsageError(
+                f"the factory returns the same {self._class_name} each time, but every episode "
+                "needs its own: build a new one in each call, or pass the instance itself"
+            )
+        importable = _is_factory(env) and "<" not in getattr(env, "__qualname__", "<")
+        self.name = name or import_path(env if importable else type(_innermost(probe)))
+        self.rebuilt_by_name = importable or name is not None
+        self.spec = EnvSpec(
+            observation_size=spaces.flatdim(probe.observation_space),
+            action_size=spaces.flatdim(probe.action_space),
+            max_episode_length=_horizon(probe, max_episode_length),
+            discrete=isinstance(probe.action_space, spaces.Discrete),
+        )
+        self._envs.append(probe)
+        self._rehearse()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_envs": [], "_source_env": None, "_render_env": None}
+
+    def sample_tasks(self, count: int, rng: np.random.Generator) -> list[Task]:
+        env = self._task_source()
+        _seed_environment(env, rng)
+        with seeded_globals(rng):
+            values = _method(env, "sample_tasks")(count)
+            if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+                raise UsageError(
+                    f"{self._class_name}.sample_tasks({count}) must return a list of tasks, "
+                    f"not {type(values).__name__}"
+                )
+            values = list(values)
+        if len(values) != count:
+            raise UsageError(
+                f"{self._class_name}.sample_tasks({count}) returned {len(values)} tasks: "
+                "it must return as many as it is asked for, repeating some if need be"
+            )
+        seeds = rng.integers(2**63, size=count).tolist()
+        return [
+            _SeededTask(self._task_name(value), value, seed)
+            for value, seed in zip(values, seeds, strict=True)
+        ]
+
+    def evaluation_tasks(self, split: Split, goals: int, rng: np.random.Generator) -> list[Task]:
+        """`goals` tasks of each named class; a very rare class may come short, or be missed."""
+        plain_draw = self.sample_tasks(goals, rng)
+        if all(task.name == self._class_name for task in plain_draw):
+            return plain_draw
+        classes: dict[str, list[Task]] = defaultdict(list)
+        for _ in range(_SURVEY_ROUNDS):
+            for task in self.sample_tasks(max(_SURVEY_SIZE, goals), rng):
+                classes[task.name].append(task)
+            if len(classes) > _SURVEY_SIZE // 2:  # the names label single tasks, not classes
+                return plain_draw
+            if all(len(tasks) >= goals for tasks in classes.values()):
+                break
+        return [task for name in sorted(classes) for task in classes[name][:goals]]
+
+    def as_task(self, value: Any) -> Task:
+        return value if isinstance(value, Task) else Task(self._task_name(value), value)
+
+    def start(
+        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
+    ) -> BatchedEnv:
+        return GymnasiumBatch(self._prepare(task, episodes, rng, render=render), rng)
+
+    def _prepare(
+        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
+    ) -> list[Any]:
+        """One environment per episode, with the task set."""
+        while len(self._envs) < episodes:
+            self._envs.append(self._build())
+        envs = self._envs[:episodes]
+        if render:
+            if self._render_env is None:
+                self._render_env = self._build(render=True)
+            envs[0] = self._render_env
+        for index, env in enumerate(envs):
+            task_rng = np.random.default_rng(task.seed if isinstance(task, _SeededTask) else 0)
+            _seed_environment(env, task_rng)
+            with seeded_globals(task_rng):
+                # A copy, because an environment may write into the task that it is given.
+                envs[index] = SetTaskUpdate(self._build, copy.deepcopy(task.value))(env)
+            # Episodes must differ even where reset() ignores its seed.
+            _seed_environment(envs[index], rng)
+        return envs
+
+    def _build(self, *, render: bool = False) -> Any:
+        takes_mode = render and "render_mode" in _signature(self._factory).parameters
+        # Whether a worker had to build an environment must change no later draw.
+        with seeded_globals(np.random.default_rng(0)):
+            env = self._factory(render_mode="rgb_array") if takes_mode else self._factory()
+        if is_garage_environment(env):
+            return GarageAdapter(env)
+        if render and not takes_mode:
+            _innermost(env).render_mode = "rgb_array"
+        return env
+
+    def _task_source(self) -> Any:
+        """An environment that only draws tasks, so that no episode's state can affect them."""
+        if self._source_env is None:
+            self._source_env = self._build()
+        return self._source_env
+
+    def _task_name(self, value: Any) -> str:
+        if isinstance(value, str):
+            return str(value)
+        if isinstance(value, Mapping):
+            return str(value.get("name", value.get("task_name", self._class_name)))
+        return self._class_name
+
+    def _rehearse(self) -> None:
+        """Draw tasks and take one step now, so that a misfit is refused before any sampling."""
+        rng = np.random.default_rng(0)
+        task = self.sample_tasks(3, rng)[0]
+        if task.name != self._class_name:
+            self.sample_tasks(_SURVEY_SIZE, rng)
+        _pickled(task, f"a task of {self._class_name}")
+        with seeded_globals(rng):
+            _check_first_step(self._prepare(task, 1, rng)[0])
+
+
+def as_family(
+    env: Any, *, name: str | None = None, max_episode_length: int | None = None
+) -> TaskFamily:
+    """A `TaskFamily` as it is, the family that a class or factory builds, or a wrapped `env`."""
+    builds_family = isinstance(env, type) and issubclass(env, TaskFamily)
+    if builds_family or (_is_factory(env) and not isinstance(env, type)):
+        with seeded_globals(np.random.default_rng(0)):
+            product = _as_factory(env)()
+        if isinstance(product, TaskFamily):
+            env = product
+    if not isinstance(env, TaskFamily):
+        return GymnasiumFamily(env, name=name, max_episode_length=max_episode_length)
+    if name is None and max_episode_length is None:
+        return env
+    family = copy.copy(env)
+    family.name = name or env.name
+    if max_episode_length is not None:
+        family.spec = replace(env.spec, max_episode_length=max_episode_length)
+    if name is not None and isinstance(family, GymnasiumFamily):
+        family.rebuilt_by_name = True
+    return family
+
+
+def _is_factory(env: Any) -> bool:
+    return isinstance(env, type) or (callable(env) and not hasattr(env, "step"))
+
+
+def _as_factory(env: Any) -> Callable[..., Any]:
+    if not _is_factory(env):
+        return partial(pickle.loads, _pickled(env, f"this {type(env).__name__} instance"))
+    label = getattr(env, "__name__", repr(env))
+    try:
+        _signature(env).bind()
+    except TypeError as error:
+        raise UsageError(
+            f"{label} cannot be built without arguments ({error}): give them defaults, "
+            "or name a function that builds it"
+        ) from None
+    _pickled(env, label)
+    return env
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except ValueError:  # compiled code may publish none
+        return inspect.signature(lambda *args, **kwargs: None)
+
+
+def _pickled(value: Any, label: str) -> bytes:
+    try:
+        return cloudpickle.dumps(value)
+    except (pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError) as error:
+        raise UsageError(f"{label} cannot be pickled for the workers: {error}") from None
+
+
+def _innermost(env: Any) -> Any:
+    """The user's own object, under every wrapper and adapter."""
+    env = getattr(env, "unwrapped", env)
+    return _innermost(env.garage_env) if isinstance(env, GarageAdapter) else env
+
+
+def _attribute(env: Any, name: str) -> Any:
+    """The outermost wrapper's `name`, or None. Gymnasium's wrappers forward nothing themselves."""
+    try:
+        return env.get_wrapper_attr(name) if isinstance(env, gymnasium.Env) else getattr(env, name)
+    except AttributeError:
+        return None
+
+
+def _method(env: Any, name: str) -> Callable[..., Any]:
+    method = _attribute(env, name)
+    if not callable(method):
+        raise UsageError(
+            f"{type(_innermost(env)).__name__} has no {name} method: a task family is a "
+            "Gymnasium environment with sample_tasks(n) and set_task(task)"
+        )
+    return method
+
+
+def _seed_environment(env: Any, rng: np.random.Generator) -> None:
+    """Seed `np_random`, and the spaces, whose `sample()` has a generator of its own."""
+    env = getattr(env, "unwrapped", env)
+    own_seed, observation_seed, action_seed = rng.integers(2**31, size=3).tolist()
+    env.np_random = np.random.default_rng(own_seed)
+    env.observation_space.seed(observation_seed)
+    env.action_space.seed(action_seed)
+
+
+def _horizon(env: Any, given: int | None) -> int:
+    name = type(_innermost(env)).__name__
+    # A TimeLimit that was applied by hand publishes its limit nowhere else.
+    stated = [given, _attribute(env, "max_episode_length"), _attribute(env, "_max_episode_steps")]
+    horizon = next((length for length in stated if length not in (None, math.inf)), None)
+    if horizon is None:
+        raise UsageError(
+            f"{name} has no horizon: give it a max_episode_length attribute, "
+            "or pass --max-episode-length"
+        )
+    if not isinstance(horizon, int | float | np.number) or not horizon >= 1 or horizon % 1:
+        raise UsageError(f"{name}'s max_episode_length must be a positive integer, not {horizon!r}")
+    return int(horizon)
+
+
+def _check_interface(env: Any) -> None:
+    name = type(_innermost(env)).__name__
+    for method in ("sample_tasks", "set_task", "reset", "step"):
+        _method(env, method)
+    try:
+        for layer in (env, getattr(env, "unwrapped", env)):
+            _signature(layer.reset).bind_partial(seed=0)
+    except TypeError:
+        raise UsageError(
+            f"{name}.reset takes no seed, as in old gym: define reset(self, *, seed=None, "
+            "options=None), returning (observation, info)"
+        ) from None
+    actions = getattr(env, "action_space", None)
+    is_real_box = isinstance(actions, spaces.Box) and np.issubdtype(actions.dtype, np.floating)
+    if not (is_real_box or isinstance(actions, spaces.Discrete)):
+        raise UsageError(
+            f"{name}.action_space is {_describe(actions)}: use a floating-point Box or a "
+            "Discrete from gymnasium.spaces"
+        )
+    _check_observation_space(getattr(env, "observation_space", None), f"{name}.observation_space")
+
+
+def _check_observation_space(space: Any, label: str) -> None:
+    if isinstance(space, spaces.Dict):
+        for key, part in space.items():
+            _check_observation_space(part, f"{label}[{key!r}]")
+    elif not isinstance(space, spaces.Box | spaces.Discrete):
+        raise UsageError(
+            f"{label} is {_describe(space)}: use a Box, Discrete or Dict from gymnasium.spaces"
+        )
+
+
+def _describe(space: Any) -> str:
+    if space is None:
+        return "missing"
+    return f"{' '.join(repr(space).split())} from {type(space).__module__.partition('.')[0]}"
+
+
+def _check_first_step(env: Any) -> None:
+    name = type(_innermost(env)).__name__
+    first = env.reset(seed=0)
+    if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], Mapping)):
+        raise UsageError(f"{name}.reset must return (observation, info), not a bare observation")
+    _check_observation(env.observation_space, first[0], f"{name}.reset")
+    step = env.step(env.action_space.sample())
+    if not (isinstance(step, tuple) and len(step) == 5 and isinstance(step[4], Mapping)):
+        is_old_gym = isinstance(step, tuple) and len(step) == 4
+        raise UsageError(
+            f"{name}.step must return (observation, reward, terminated, truncated, info)"
+            + (", not old gym's 4 values" if is_old_gym else ", with info a dict")
+        )
+    _check_observation(env.observation_space, step[0], f"{name}.step")
+    if step[1] is None or np.ndim(step[1]) != 0:
+        raise UsageError(f"{name}.step must return one number as the reward, not {step[1]!r}")
+
+
+def _check_observation(space: spaces.Space, observation: Any, source: str) -> None:
+    try:
+        fits = np.size(spaces.flatten(space, observation)) == spaces.flatdim(space)
+    except (LookupError, TypeError, ValueError):
+        fits = False
+    if not fits or observation is None:
+        is_array = isinstance(observation, np.ndarray)
+        shown = f"of shape {observation.shape}" if is_array else repr(observation)
+        raise UsageError(f"{source} returned an observation {shown} that does not fit {space}")
