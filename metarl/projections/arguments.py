@@ -1,4 +1,4 @@
-"""Checks on the layers' arguments. Every error names the argument at fault."""
+"""The layers' arguments: their shapes and their checks. Every error names the argument at fault."""
 
 import math
 from numbers import Real
@@ -13,6 +13,12 @@ Gaussian = tuple[Tensor, Tensor]
 
 # Relative to the diagonal. Not zero, so that finite differences may perturb a whole factor.
 UPPER_TRIANGLE_TOLERANCE = 1e-3
+
+
+def per_state(values: Tensor | float, scale: Tensor) -> Tensor:
+    """(B,) values or one number, shaped to broadcast over each state's scale."""
+    values = torch.as_tensor(values, dtype=scale.dtype, device=scale.device)
+    return values.reshape(-1, *[1] * (scale.ndim - 1))
 
 
 def checked_finite(name: str, value: float) -> float:

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from metarl.divergences import mean_kl
-from metarl.projections.arguments import Gaussian, checked_pair, checked_positive
+from metarl.projections.arguments import Gaussian, checked_pair, checked_positive, per_state
+from metarl.projections.rounding import round_inwards
 
 
 class ProjectionLayer(nn.Module, ABC):
@@ -46,26 +47,43 @@ class ProjectionLayer(nn.Module, ABC):
         distance = self._mean_distance(mean, old_mean, old_scale).unsqueeze(-1)
         # The clamp keeps 1/0 out of the gradient of the rows that `where` discards.
         fraction = (self.mean_bound / distance.clamp(min=self.mean_bound)).sqrt()
-        return torch.where(distance > self.mean_bound, old_mean.lerp(mean, fraction), mean)
+        return round_inwards(
+            torch.where(distance > self.mean_bound, old_mean.lerp(mean, fraction), mean),
+            old_mean,
+            lambda rounded: self._mean_distance(rounded, old_mean, old_scale) > self.mean_bound,
+        )
 
     def _project_scale(self, scale: Tensor, old_scale: Tensor) -> Tensor:
         with torch.no_grad():
             distance = self._covariance_distance(scale, old_scale)
         (outside,) = torch.where(distance > self.cov_bound)
-        scale, old_scale = torch.broadcast_tensors(scale, old_scale)
+        new_rows, old_rows = torch.broadcast_tensors(scale, old_scale)
         projected = self._scale_on_bound(
-            scale.index_select(0, outside), old_scale.index_select(0, outside)
+            new_rows.index_select(0, outside), old_rows.index_select(0, outside)
         )
-        return scale.index_copy(0, outside, projected)
+        return round_inwards(
+            new_rows.index_copy(0, outside, projected),
+            old_rows,
+            lambda rounded: self._covariance_distance(rounded, old_scale) > self.cov_bound,
+            self._interpolate_scales,
+        )
 
     def _mean_distance(self, mean: Tensor, old_mean: Tensor, old_scale: Tensor) -> Tensor:
         """Δμᵀ Σo⁻¹ Δμ: (B,)."""
         return 2 * mean_kl(mean, old_mean, old_scale)
 
+    def _interpolate_scales(self, start: Tensor, end: Tensor, fraction: Tensor | float) -> Tensor:
+        """A path along which the distance from either end rises. `fraction` is (B,) or a number."""
+        return start.lerp(end, per_state(fraction, start))
+
     @abstractmethod
     def _covariance_distance(self, scale: Tensor, old_scale: Tensor) -> Tensor:
         """(B,), or (1,) for two state-independent scales."""
 
-    @abstractmethod
     def _scale_on_bound(self, scale: Tensor, old_scale: Tensor) -> Tensor:
-        """The projection of scales that all lie outside the bound. The three shapes are equal."""
+        """The projection of scales that all lie outside the bound. The three shapes are equal.
+
+        This closed form holds for a distance that is quadratic along `_interpolate_scales`.
+        """
+        fraction = (self.cov_bound / self._covariance_distance(scale, old_scale)).sqrt()
+        return self._interpolate_scales(old_scale, scale, fraction)

@@ -13,6 +13,7 @@ from metarl.projections.arguments import (
     checked_finite,
     checked_gaussian,
     checked_positive,
+    per_state,
 )
 
 UNIT_GAUSSIAN_ENTROPY = 0.5 * math.log(2 * math.pi * math.e)
@@ -37,8 +38,7 @@ class EntropyProjectionLayer(nn.Module):
         n = mean.shape[-1]
         entropy = half_log_det(scale) + n * UNIT_GAUSSIAN_ENTROPY
         factor = ((self.bound(step) - entropy).clamp(min=0) / n).exp()
-        per_state = factor[:, None] if scale.ndim == 2 else factor[:, None, None]
-        return mean, (scale * per_state).reshape(p[1].shape)
+        return mean, (scale * per_state(factor, scale)).reshape(p[1].shape)
 
     def bound(self, step: int | None = None) -> float:
         """β at `step`, which only a schedule needs."""

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from metarl.projections.arguments import per_state
 from metarl.projections.base import ProjectionLayer
 from metarl.projections.cholesky import cholesky_of_sum
 
@@ -20,10 +21,11 @@ class FrobeniusProjectionLayer(ProjectionLayer):
             return (change * (scale + old_scale)).square().sum(-1)
         return (change @ scale.mT + old_scale @ change.mT).square().sum((-2, -1))
 
-    def _scale_on_bound(self, scale: Tensor, old_scale: Tensor) -> Tensor:
-        fraction = (self.cov_bound / self._covariance_distance(scale, old_scale)).sqrt()
-        if scale.ndim == 2:
-            return old_scale.square().lerp(scale.square(), fraction[:, None]).sqrt()
-        # Just outside the bound the fraction rounds to 1, and √0 has no gradient.
-        fraction = fraction.clamp(max=1 - torch.finfo(scale.dtype).eps)[:, None, None]
-        return cholesky_of_sum((1 - fraction).sqrt() * old_scale, fraction.sqrt() * scale)
+    def _interpolate_scales(self, start: Tensor, end: Tensor, fraction: Tensor | float) -> Tensor:
+        """Linear in the covariance."""
+        weight = per_state(fraction, start)
+        if start.ndim == 2:
+            return start.square().lerp(end.square(), weight).sqrt()
+        # Just outside the bound the weight rounds to 1, and √0 has no gradient.
+        weight = weight.clamp(max=1 - torch.finfo(start.dtype).eps)
+        return cholesky_of_sum((1 - weight).sqrt() * start, weight.sqrt() * end)

@@ -10,7 +10,7 @@ import math
 import torch
 from torch import Tensor
 
-MAX_NEWTON_STEPS = 50  # a guard against NaN: about six are needed
+MAX_NEWTON_STEPS = 50  # a guard against NaN: a dozen are enough
 
 
 def solve_multiplier(precisions: Tensor, bound: float) -> tuple[Tensor, Tensor]:

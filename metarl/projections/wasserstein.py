@@ -18,8 +18,3 @@ class WassersteinProjectionLayer(ProjectionLayer):
         if scale.ndim == 2:
             return (change / old_scale).square().sum(-1)
         return torch.linalg.solve_triangular(old_scale, change, upper=False).square().sum((-2, -1))
-
-    def _scale_on_bound(self, scale: Tensor, old_scale: Tensor) -> Tensor:
-        fraction = (self.cov_bound / self._covariance_distance(scale, old_scale)).sqrt()
-        per_state = fraction[:, None] if scale.ndim == 2 else fraction[:, None, None]
-        return old_scale.lerp(scale, per_state)
