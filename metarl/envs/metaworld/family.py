@@ -10,16 +10,16 @@ import numpy as np
 
 from metarl.envs.base import BatchedEnv, Split, Task, TaskFamily
 from metarl.envs.metaworld.benchmarks import benchmark_goals, check_benchmark, check_seed
-from metarl.envs.metaworld.tasks import VERSION_SUFFIX
+from metarl.envs.metaworld.tasks import HORIZON, VERSION_SUFFIX
 from metarl.errors import UsageError, unknown_choice
 from metarl.spec import EnvSpec
 
 if TYPE_CHECKING:
+    from metarl.envs.metaworld.batched import BatchedEngine
     from metarl.envs.metaworld.stock import StockEngine
 
 ENGINES = ("batched", "stock")
 REWARD_VERSIONS = ("v1", "v2")
-HORIZON = 500
 
 # What the batched engine and our goals are tested against.
 MATCHED = {"metaworld": "3.1.2", "mujoco": "3.3.0", "reward version": "v2"}
@@ -89,7 +89,9 @@ class MetaWorldFamily(TaskFamily):
     def start(
         self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
     ) -> BatchedEnv:
-        return self._stock_engine.start(task, episodes, rng)
+        if render or self.engine == "stock":
+            return self._stock_engine.start(task, episodes, rng)
+        return self._batched_engine.start(task, episodes)
 
     def __getstate__(self) -> dict[str, Any]:
         engines = ("_batched_engine", "_stock_engine")
@@ -101,6 +103,12 @@ class MetaWorldFamily(TaskFamily):
         return self._tasks[split]
 
     # The engines are imported late: a driver that only hands out tasks needs no MuJoCo.
+    @cached_property
+    def _batched_engine(self) -> "BatchedEngine":
+        from metarl.envs.metaworld.batched import BatchedEngine
+
+        return BatchedEngine()
+
     @cached_property
     def _stock_engine(self) -> "StockEngine":
         from metarl.envs.metaworld.stock import StockEngine

@@ -1,5 +1,6 @@
 """The stock engine: one of Meta-World's own environments for each episode."""
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from metarl.envs.lockstep import GymnasiumBatch
 from metarl.envs.metaworld.stability import StabilityGuard
 from metarl.envs.metaworld.tasks import VERSION_SUFFIX, from_stock_task, to_stock_task
 
-_CAMERA = "corner2"
+_CAMERA = "corner4"
 
 
 def stock_tasks(benchmark: str, seed: int) -> dict[Split, list[Task]]:
@@ -48,10 +49,12 @@ class StockEngine:
         self._reward_version = reward_version
         self._class_name = ""
         self._pool: list[ReusableEnv] = []
+        # A GL context that lives until the interpreter's teardown prints tracebacks.
+        weakref.finalize(self, _close_all, self._pool)
 
     def start(self, task: Task, episodes: int, rng: np.random.Generator) -> BatchedEnv:
         if task.name != self._class_name:
-            self._release()
+            _close_all(self._pool)
             self._class_name = task.name
         while len(self._pool) < episodes:
             # No GL context is made before the first frame is asked for.
@@ -66,9 +69,10 @@ class StockEngine:
             reusable.set_task(task)
         return _StockBatch([reusable.env for reusable in in_use], rng, task)
 
-    def _release(self) -> None:
-        while self._pool:
-            self._pool.pop().env.close()
+
+def _close_all(pool: list[ReusableEnv]) -> None:
+    while pool:
+        pool.pop().env.close()
 
 
 class _StockBatch(GymnasiumBatch):

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import metaworld
 
 VERSION_SUFFIX = "-v3"
+HORIZON = 500
 
 
 def to_stock_task(task: Task) -> "metaworld.Task":

@@ -1,0 +1,89 @@
+"""A class's model, and the first state of a goal, both by way of Meta-World's own reset."""
+
+from typing import Any, NamedTuple
+
+import metaworld
+import mujoco
+import numpy as np
+
+from metarl.envs.base import Task
+from metarl.envs.metaworld.stability import StabilityGuard
+from metarl.envs.metaworld.stock import ReusableEnv
+
+# Everything that the next step depends on, the solver's warm start included.
+_STATE = mujoco.mjtState.mjSTATE_INTEGRATION
+
+
+class Start(NamedTuple):
+    task: Task
+    state: np.ndarray
+    observation: np.ndarray  # (39,)
+    attributes: dict[str, np.ndarray]  # the stock environment's numbers, such as its target
+
+
+class Stage:
+    """One model serves every episode of a class, for one goal at a time."""
+
+    def __init__(self, class_name: str) -> None:
+        self._reusable = ReusableEnv(_env_without_visuals(class_name))
+        self.model: mujoco.MjModel = self._reusable.env.model
+        self._start: Start | None = None
+
+    def prepare(self, task: Task) -> Start:
+        """Write the task's goal into the model, unless it is there already."""
+        if self._start is None or self._start.task != task:
+            self._start = None  # a failed reset leaves no goal in place
+            self._start = self._reset(task)
+        return self._start
+
+    def clone(self, start: Start) -> mujoco.MjData:
+        """A new simulation at `start`, with positions and contacts computed."""
+        data = mujoco.MjData(self.model)
+        mujoco.mj_setState(self.model, data, start.state, _STATE)
+        mujoco.mj_fwdPosition(self.model, data)
+        return data
+
+    def _reset(self, task: Task) -> Start:
+        env = self._reusable.env
+        self._reusable.set_task(task)
+        with StabilityGuard(task):
+            observation, _ = env.reset()
+        state = np.empty(mujoco.mj_stateSize(self.model, _STATE))
+        mujoco.mj_getState(self.model, env.data, state, _STATE)
+        # Some targets are views of positions, which take their final values at the first step.
+        mujoco.mj_kinematics(self.model, env.data)
+        attributes = {
+            name: np.array(value, dtype=float)
+            for name, value in vars(env).items()
+            if isinstance(value, np.ndarray | float)
+        }
+        return Start(task, state, observation, attributes)
+
+
+def _env_without_visuals(class_name: str) -> Any:
+    def initialize(env: Any) -> tuple[mujoco.MjModel, mujoco.MjData]:
+        model = _model_without_visuals(env.fullpath)
+        return model, mujoco.MjData(model)
+
+    stock_class = metaworld.ALL_V3_ENVIRONMENTS[class_name]
+    return type(stock_class.__name__, (stock_class,), {"_initialize_simulation": initialize})()
+
+
+def _model_without_visuals(path: str) -> mujoco.MjModel:
+    """The model less its textures and decorative shapes, which are most of its size."""
+    spec = mujoco.MjSpec.from_file(path)
+    lowest, highest = spec.compiler.inertiagrouprange
+    for geom in spec.geoms:
+        collides, weighs = geom.contype or geom.conaffinity, lowest <= geom.group <= highest
+        # Meta-World observes some decorative shapes, by name.
+        if not (collides or weighs or geom.name):
+            geom.delete()
+    used = {geom.meshname for geom in spec.geoms}
+    for mesh in spec.meshes:
+        if mesh.name not in used:
+            mesh.delete()
+    for material in spec.materials:
+        material.textures = [""] * mujoco.mjtTextureRole.mjNTEXROLE.value
+    for texture in spec.textures:
+        texture.delete()
+    return spec.compile()
