@@ -3,6 +3,7 @@
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium import spaces
 
 
@@ -20,6 +21,10 @@ class GarageAdapter(gymnasium.Env):
         self.garage_env = garage_env
         self.observation_space = _convert_space(garage_env.observation_space)
         self.action_space = _convert_space(garage_env.action_space)
+        if isinstance(self.action_space, spaces.Box) and self.action_space.high.dtype.kind == "f":
+            # garage clips no action, and its normalize() takes ±1 while stating the inner bounds.
+            bound = np.full_like(self.action_space.high, np.inf)
+            self.action_space = spaces.Box(-bound, bound, dtype=bound.dtype.type)
         self.max_episode_length = garage_env.spec.max_episode_length
 
     def get_wrapper_attr(self, name: str) -> Any:

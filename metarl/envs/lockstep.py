@@ -35,7 +35,7 @@ class GymnasiumBatch(BatchedEnv):
         actions = self._into_space(actions)
         rewards = np.zeros(len(self._envs))
         successes = np.zeros(len(self._envs), dtype=bool)
-        for k in np.flatnonzero(~(self._terminated | self._truncated)):
+        for k in np.flatnonzero(~(self._terminated | self._truncated)).tolist():
             observation, rewards[k], terminated, truncated, info = self._envs[k].step(actions[k])
             self._observe(k, observation)
             self._terminated[k], self._truncated[k] = terminated, truncated
@@ -52,7 +52,7 @@ class GymnasiumBatch(BatchedEnv):
 
     def render(self) -> np.ndarray:
         try:
-            picture = self._envs[0].render() if hasattr(self._envs[0], "render") else None
+            picture: Any = self._envs[0].render() if hasattr(self._envs[0], "render") else None
         except NotImplementedError:
             picture = None
         if picture is None or np.ndim(picture) != 3:
@@ -62,8 +62,10 @@ class GymnasiumBatch(BatchedEnv):
             )
         return np.asarray(picture)
 
-    def _observe(self, episode: int | np.integer, observation: Any) -> None:
-        self._observations[episode] = spaces.flatten(self._observation_space, observation)
+    def _observe(self, episode: int, observation: Any) -> None:
+        self._observations[episode] = np.asarray(
+            spaces.flatten(self._observation_space, observation)
+        )
 
     def _into_space(self, actions: np.ndarray) -> np.ndarray:
         space = self._action_space

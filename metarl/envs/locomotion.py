@@ -149,6 +149,11 @@ class _Simulator:
     @cached_property
     def _renderer(self) -> Any:
         try:
+            # Tried first, since a Renderer that fails half-built prints a traceback of its own.
+            context = mujoco.GLContext(1, 1)
+            context.make_current()
+            mujoco.MjrContext(self.model, mujoco.mjtFontScale.mjFONTSCALE_50).free()
+            context.free()
             return mujoco.Renderer(self.model, height=360, width=480)
         except (mujoco.FatalError, AttributeError, ImportError, RuntimeError) as error:
             raise UsageError(

@@ -1,12 +1,15 @@
 """From a benchmark's name to its task family. MuJoCo and Gymnasium load only when chosen."""
 
+from collections.abc import Callable
+from typing import Any
+
 from metarl.envs.base import TaskFamily
 from metarl.envs.points import Corners, Navigation
 from metarl.envs.tabular import Bandit, RandomMDPs
 from metarl.errors import UsageError, unknown_choice
 from metarl.importing import import_object
 
-_NUMPY_FAMILIES = {
+_NUMPY_FAMILIES: dict[str, Callable[..., TaskFamily]] = {
     "navigation": Navigation,
     "corners": Corners,
     "bandit": Bandit,
@@ -61,7 +64,9 @@ def make_family(
     if is_users:
         from metarl.envs.user import as_family
 
-        return as_family(import_object(benchmark), name=benchmark, **horizon)
+        return as_family(
+            import_object(benchmark), name=benchmark, max_episode_length=max_episode_length
+        )
     if benchmark in _LOCOMOTION:
         from metarl.envs.locomotion import Locomotion
 
@@ -70,7 +75,7 @@ def make_family(
 
 
 def _make_metaworld(
-    benchmark: str, seed: int, engine: str | None, horizon: dict[str, int]
+    benchmark: str, seed: int, engine: str | None, horizon: dict[str, Any]
 ) -> TaskFamily:
     from metarl.envs.metaworld import MetaWorldFamily
 

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import cloudpickle
@@ -310,9 +311,9 @@ def _horizon(env: Any, given: int | None) -> int:
             f"{name} has no horizon: give it a max_episode_length attribute, "
             "or pass --max-episode-length"
         )
-    if not isinstance(horizon, int | float | np.number) or not horizon >= 1 or horizon % 1:
+    if not isinstance(horizon, Real) or horizon < 1 or not float(horizon).is_integer():
         raise UsageError(f"{name}'s max_episode_length must be a positive integer, not {horizon!r}")
-    return int(horizon)
+    return int(float(horizon))
 
 
 def _check_interface(env: Any) -> None:
@@ -373,7 +374,7 @@ def _check_first_step(env: Any) -> None:
 
 def _check_observation(space: spaces.Space, observation: Any, source: str) -> None:
     try:
-        fits = np.size(spaces.flatten(space, observation)) == spaces.flatdim(space)
+        fits = len(spaces.flatten(space, observation)) == spaces.flatdim(space)
     except (LookupError, TypeError, ValueError):
         fits = False
     if not fits or observation is None:

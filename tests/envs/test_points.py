@@ -1,0 +1,81 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from metarl.envs.points import Corners, Navigation
+from metarl.errors import UsageError
+from tests.envs.playback import play
+
+
+def test_navigation_scales_and_clips_moves_and_pays_minus_the_distance():
+    episode = play(Navigation(), (0.4, 0.35), [[[7, -0.5], [-1, 1]]])
+    assert_allclose(episode.observations[0], [[0, 0], [0.1, -0.05], [0, 0.05]])
+    assert_allclose(episode.rewards[0], [-0.5, -0.5])
+    assert not episode.terminated.any()
+
+
+def test_navigation_ends_only_when_both_coordinates_are_within_a_hundredth():
+    # The first point is 0.0127 away: the test is per coordinate, not on the distance.
+    episodes = play(Navigation(), (0.05, 0.05), [[[0.59, 0.41]], [[0.5, 0.61]], [[0.39, 0.5]]])
+    assert episodes.terminated[:, 0].tolist() == [True, False, False]
+    assert episodes.successes[:, 0].tolist() == [True, False, False]
+    assert not episodes.truncated.any()
+
+
+def test_navigation_goals_fill_the_unit_square():
+    goals = [task.value for task in Navigation().sample_tasks(2000, np.random.default_rng(0))]
+    assert_allclose(np.min(goals, axis=0), -0.5, atol=0.005)
+    assert_allclose(np.max(goals, axis=0), 0.5, atol=0.005)
+
+
+@pytest.mark.parametrize("goal", [(2, 2), (-2, 2), (-2, -2), (2, -2)])
+def test_corners_pays_progress_only_nearest_the_goal_and_away_from_the_origin(goal):
+    actions = np.random.default_rng(1).normal(size=(12, 30, 2))
+    episodes = play(Corners(), goal, actions)
+    assert 0.15 < np.abs(episodes.observations[:, 0]).max() <= 0.2
+    assert_allclose(np.diff(episodes.observations, axis=1), 0.2 * actions.clip(-1, 1), atol=1e-7)
+    expected = np.zeros((12, 30))
+    for k, t in np.ndindex(expected.shape):
+        before, after = episodes.observations[k, t : t + 2]
+        distance = {(x, y): np.hypot(*(after - (x, y))) for x in (-2, 2) for y in (-2, 2)}
+        if min(distance, key=distance.get) == goal and abs(after[0]) + abs(after[1]) >= 0.5:
+            expected[k, t] = np.hypot(*(before - goal)) - distance[goal]
+    assert expected.any()
+    assert_allclose(episodes.rewards, expected, atol=1e-12)
+    assert not episodes.terminated.any()
+
+
+def test_corners_success_needs_staying_at_the_goal():
+    stay, pass_by = [[1, -1]] * 10 + [[0, 0]] * 10, [[1, -1]] * 10 + [[0, 1]] * 10
+    episodes = play(Corners(max_episode_length=20), "bottom-right", [stay, pass_by])
+    assert episodes.successes.any(axis=1).tolist() == [True, False]
+
+
+def test_corners_has_four_named_classes():
+    family, rng = Corners(), np.random.default_rng(0)
+    assert {task.name: tuple(task.value) for task in family.sample_tasks(60, rng)} == {
+        "top-right": (2, 2),
+        "top-left": (-2, 2),
+        "bottom-left": (-2, -2),
+        "bottom-right": (2, -2),
+    }
+    counts = Counter(task.name for task in family.evaluation_tasks("test", 3, rng))
+    assert list(counts.values()) == [3] * 4
+
+
+@pytest.mark.parametrize(
+    ("family", "value"),
+    [(Navigation, (1, 2, 3)), (Navigation, "up"), (Navigation, (np.nan, 0)), (Corners, (1, 1))],
+)
+def test_a_value_that_is_no_goal_is_refused(family, value):
+    with pytest.raises(UsageError, match=f"a {family.name} task is"):
+        family().as_task(value)
+
+
+def test_the_picture_shows_the_goal_with_y_upward():
+    family = Navigation()
+    picture = family.start(family.as_task((0.4, 0.4)), 1, np.random.default_rng(0)).render()
+    rows, columns = np.nonzero(picture[..., 1].astype(int) - picture[..., 2] > 50)
+    assert rows.max() < len(picture) / 4 and columns.min() > len(picture) * 3 / 4
