@@ -1,0 +1,85 @@
+"""A batch of episodes of unequal length."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class EpisodeBatch:
+    """K episodes with N steps in all, stored end to end, so there is no padding to leave out."""
+
+    observations: Tensor  # (N, D)
+    actions: Tensor  # (N, A), or (N,) choices
+    rewards: Tensor  # (N,) float64
+    lengths: Tensor  # (K,)
+    terminated: Tensor  # (K,) bool: ended in a terminal state, and was not merely cut off
+    successes: Tensor | None = None  # (K,) bool: succeeded at any step
+
+    @classmethod
+    def from_padded(
+        cls,
+        observations: Tensor,
+        actions: Tensor,
+        rewards: Tensor,
+        lengths: Tensor,
+        terminated: Tensor,
+        successes: Tensor | None = None,
+    ) -> Self:
+        """Pack (K, T, ...) tensors, per-step `successes` included."""
+        mask = torch.arange(rewards.shape[1]) < lengths[:, None]
+        succeeded = None if successes is None else (successes & mask).any(1)
+        return cls(
+            observations[mask],
+            actions[mask],
+            rewards[mask].double(),
+            lengths,
+            terminated,
+            succeeded,
+        )
+
+    @classmethod
+    def concatenate(cls, *batches: Self) -> Self:
+        columns = ([getattr(batch, f.name) for batch in batches] for f in fields(cls))
+        return cls(*(None if any(x is None for x in c) else torch.cat(c) for c in columns))  # type: ignore[arg-type]
+
+    @property
+    def n_steps(self) -> int:
+        return len(self.rewards)
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """(K, T): True at real steps."""
+        times = torch.arange(int(self.lengths.max()), device=self.lengths.device)
+        return times < self.lengths[:, None]
+
+    def pad(self, values: Tensor) -> Tensor:
+        """(..., N) per-step values as (..., K, T), with zeros after each episode's end."""
+        padded = values.new_zeros(*values.shape[:-1], *self.mask.shape)
+        return padded.masked_scatter(self.mask, values)
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        """(..., K, T) as (..., N)."""
+        return padded.masked_select(self.mask).view(*padded.shape[:-2], self.n_steps)
+
+    def sum_per_episode(self, values: Tensor) -> Tensor:
+        """(..., N) as (..., K)."""
+        return self.pad(values).sum(-1)
+
+    def select(self, steps: Tensor) -> Self:
+        """The same episodes, thinned to the steps with these increasing indices."""
+        owners = torch.repeat_interleave(self.lengths)[steps]
+        return replace(
+            self,
+            observations=self.observations[steps],
+            actions=self.actions[steps],
+            rewards=self.rewards[steps],
+            lengths=owners.bincount(minlength=len(self.lengths)),
+        )
+
+    def to(self, device: torch.device) -> Self:
+        tensors = {f.name: getattr(self, f.name) for f in fields(self)}
+        return replace(self, **{k: v.to(device) for k, v in tensors.items() if v is not None})

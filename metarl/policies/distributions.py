@@ -1,0 +1,80 @@
+"""Action distributions for N states.
+
+Unlike `torch.distributions` they are plain tuples of tensors, which cost nothing to build at
+every step, and they draw from a generator that is passed in.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metarl.divergences import categorical_kl, covariance_kl, half_log_det, mean_kl
+
+HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+
+
+class Gaussian(NamedTuple):
+    mean: Tensor  # (N, A)
+    scale: Tensor  # (N or 1, A) standard deviations, or (N or 1, A, A) Cholesky factors
+
+    def sample(self, rng: np.random.Generator) -> Tensor:
+        """(N, A)."""
+        noise = torch.from_numpy(rng.standard_normal(self.mean.shape)).to(self.mean)
+        if self.scale.ndim == 2:
+            return torch.addcmul(self.mean, self.scale, noise)
+        return self.mean + (self.scale @ noise.unsqueeze(-1)).squeeze(-1)
+
+    def mode(self) -> Tensor:
+        """(N, A)."""
+        return self.mean
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        """(N, A) actions to (N,)."""
+        normaliser = half_log_det(self.scale) + self.mean.shape[1] * HALF_LOG_2PI
+        return -mean_kl(actions, self.mean, self.scale) - normaliser
+
+    def entropy(self) -> Tensor:
+        """(N,)."""
+        count, size = self.mean.shape
+        return (half_log_det(self.scale) + size * (0.5 + HALF_LOG_2PI)).expand(count)
+
+    def kl(self, other: Any) -> Tensor:
+        """KL(self‖other): (N,)."""
+        return mean_kl(self.mean, other.mean, other.scale) + covariance_kl(self.scale, other.scale)
+
+
+class Categorical(NamedTuple):
+    log_probs: Tensor  # (N, A), normalised
+
+    def sample(self, rng: np.random.Generator) -> Tensor:
+        """(N,)."""
+        noise = torch.from_numpy(rng.gumbel(size=self.log_probs.shape)).to(self.log_probs)
+        return (self.log_probs + noise).argmax(-1)
+
+    def mode(self) -> Tensor:
+        """(N,)."""
+        return self.log_probs.argmax(-1)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        """(N,) choices to (N,)."""
+        return self.log_probs.gather(1, actions[:, None])[:, 0]
+
+    def entropy(self) -> Tensor:
+        """(N,)."""
+        return -(self.log_probs.exp() * self.log_probs).sum(-1)
+
+    def kl(self, other: Any) -> Tensor:
+        """KL(self‖other): (N,)."""
+        # The second derivative holds 1/q², which overflows float32 for a confident policy.
+        p, q = self.log_probs.double().exp(), other.log_probs.double().exp()
+        return categorical_kl(p, q).to(self.log_probs.dtype)
+
+
+Distribution = Gaussian | Categorical
+
+
+def detached(distribution: Distribution) -> Distribution:
+    return distribution._make(tensor.detach() for tensor in distribution)

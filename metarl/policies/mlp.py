@@ -1,0 +1,105 @@
+"""Gaussian and categorical policies over a multilayer perceptron."""
+
+import math
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from metarl.errors import UsageError
+from metarl.policies.base import Policy
+from metarl.policies.distributions import Categorical, Gaussian
+from metarl.policies.normalizer import ObservationNormalizer
+from metarl.settings import PolicySettings
+from metarl.spec import EnvSpec
+
+# An inner step may throw the log-scale far up; its exponential must stay finite when squared.
+MAX_LOG_STD = 20.0
+
+
+class MLPPolicy(Policy):
+    """The trunk that both kinds share. `settings` are those of `PolicySettings`."""
+
+    def __init__(self, spec: EnvSpec, **settings: Any) -> None:
+        super().__init__(spec)
+        self.settings = PolicySettings.from_mapping(settings)
+        normalize = self.settings.normalize_observations
+        self.normalizer = ObservationNormalizer(spec.observation_size) if normalize else None
+        sizes = (spec.observation_size, *self.settings.hidden_sizes)
+        self.hidden = nn.ModuleList(_layer(*pair, gain=1.0) for pair in pairwise(sizes))
+        # A small last layer starts every state at nearly the same, unbiased distribution.
+        self.head = _layer(sizes[-1], spec.action_size, gain=0.1)
+        self._activation = {"tanh": torch.tanh, "relu": torch.relu}[self.settings.activation]
+
+    def features(self, observations: Tensor) -> Tensor:
+        """(N, D) to the last hidden layer, (N, H)."""
+        values = observations if self.normalizer is None else self.normalizer(observations)
+        for layer in self.hidden:
+            values = self._activation(layer(values))
+        return values
+
+    def observe(self, observations: Tensor) -> None:
+        if self.normalizer is not None:
+            self.normalizer.update(observations)
+
+
+class CategoricalMLPPolicy(MLPPolicy):
+    def __init__(self, spec: EnvSpec, **settings: Any) -> None:
+        if not spec.discrete:
+            raise UsageError("CategoricalMLPPolicy needs discrete actions; use GaussianMLPPolicy")
+        super().__init__(spec, **settings)
+
+    def forward(self, observations: Tensor) -> Categorical:
+        return Categorical(self.head(self.features(observations)).log_softmax(-1))
+
+
+class GaussianMLPPolicy(MLPPolicy):
+    """The scale is diagonal or a full Cholesky factor, and may depend on the state.
+
+    Its diagonal is min_std + exp(·): a floor without the kink of a clamp.
+    """
+
+    def __init__(self, spec: EnvSpec, **settings: Any) -> None:
+        if spec.discrete:
+            raise UsageError("GaussianMLPPolicy needs continuous actions; use CategoricalMLPPolicy")
+        super().__init__(spec, **settings)
+        init_std, min_std = self.settings.init_std, self.settings.min_std
+        if init_std <= min_std:
+            raise UsageError(f"--init-std ({init_std}) must be above --min-std ({min_std})")
+        size = spec.action_size
+        below_diagonal = size * (size - 1) // 2 if self.settings.covariance == "full" else 0
+        self.scale_bias = nn.Parameter(
+            torch.tensor([math.log(init_std - min_std)] * size + [0.0] * below_diagonal)
+        )
+        self.scale_weight = None
+        if self.settings.state_dependent_std:
+            self.scale_weight = nn.Parameter(
+                torch.zeros(len(self.scale_bias), self.head.in_features)
+            )
+
+    def forward(self, observations: Tensor) -> Gaussian:
+        features = self.features(observations)
+        if self.scale_weight is None:
+            raw_scale = self.scale_bias[None]
+        else:
+            raw_scale = linear(features, self.scale_weight, self.scale_bias)
+        return Gaussian(self.head(features), self._scale(raw_scale))
+
+    def _scale(self, raw: Tensor) -> Tensor:
+        size = self.spec.action_size
+        stds = raw[:, :size].clamp(max=MAX_LOG_STD).exp() + self.settings.min_std
+        if self.settings.covariance == "diagonal":
+            return stds
+        rows, columns = torch.tril_indices(size, size, offset=-1, device=raw.device)
+        unit_lower = torch.diag_embed(torch.ones_like(stds))
+        unit_lower[:, rows, columns] = raw[:, size:]
+        return stds[:, :, None] * unit_lower
+
+
+def _layer(inputs: int, outputs: int, gain: float) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.xavier_uniform_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)
+    return layer

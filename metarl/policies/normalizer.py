@@ -1,0 +1,32 @@
+"""Observation normalisation whose state travels with the policy."""
+
+import torch
+from torch import Tensor, nn
+
+
+class ObservationNormalizer(nn.Module):
+    """Standardises by the statistics of all observations given to `update` so far."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("count", torch.tensor(0))
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.ones(size))
+
+    def forward(self, observations: Tensor) -> Tensor:
+        """(N, D) to (N, D)."""
+        # The clamp tames a coordinate that was constant in training and moves in a new task.
+        return ((observations - self.mean) * (self.variance + 1e-6).rsqrt()).clamp(-10, 10)
+
+    def update(self, observations: Tensor) -> None:
+        """Merge in the statistics of (N, D) observations."""
+        variance, mean = torch.var_mean(observations.to(self.mean), dim=0, correction=0)
+        self.count += len(observations)
+        share = len(observations) / int(self.count)
+        shift = mean - self.mean
+        self.variance = (1 - share) * (self.variance + share * shift**2) + share * variance
+        self.mean = self.mean + share * shift
