@@ -1,0 +1,1 @@
+"""Rollouts, and three ways to map a function over tasks: here, in workers, on Ray."""

@@ -1,0 +1,110 @@
+"""Mapping a function over tasks, and doing so in this process."""
+
+import pickle
+import reprlib
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar
+
+import torch
+
+from metarl.envs.base import Task, TaskFamily
+from metarl.errors import RunError, UsageError
+from metarl.seeding import Seed
+
+Result = TypeVar("Result")
+TaskFunction = Callable[[TaskFamily, Task, Seed], Result]
+
+
+class WorkerError(Exception):
+    """An exception in another process. The message is its traceback, with the task."""
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep torch to one thread: its sums depend on the thread count, and our results must not."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@dataclass(frozen=True)
+class Job(Generic[Result]):
+    function: TaskFunction[Result]
+    task: Task
+    seed: Seed
+
+    def run(self, family: TaskFamily) -> Result:
+        try:
+            with single_threaded():
+                return self.function(family, self.task, self.seed)
+        except Exception as error:
+            error.add_note(f"In task {self.task.name!r}: {reprlib.repr(self.task.value)}")
+            raise
+
+
+def answer(family: Callable[[], TaskFamily], request: bytes) -> bytes:
+    """Run a pickled job in another process, and pickle its result or its error.
+
+    Bytes cross the boundary because torch would send tensors through shared-memory files.
+    """
+    try:
+        reply = pickle.loads(request).run(family())
+    except (UsageError, RunError) as error:
+        reply = error
+    except Exception:
+        reply = WorkerError(f"a task failed in a worker:\n\n{traceback.format_exc()}")
+    return pickle.dumps(reply)
+
+
+def read_answer(reply: bytes) -> Any:
+    result = pickle.loads(reply)
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+class TaskMapper(ABC):
+    """Runs jobs on one task family. Where they run never changes their results."""
+
+    def map(
+        self,
+        function: TaskFunction[Result],
+        tasks: Sequence[Task],
+        seed: Seed,
+        on_result: Callable[[], object] = lambda: None,
+    ) -> list[Result]:
+        """`function(family, task, (*seed, slot))` for the task in each slot, in order."""
+        results = {}
+        jobs = [Job(function, task, (*seed, slot)) for slot, task in enumerate(tasks)]
+        for slot, result in self.run(jobs):
+            results[slot] = result
+            on_result()
+        return [results[slot] for slot in range(len(tasks))]
+
+    @abstractmethod
+    def run(self, jobs: Sequence[Job[Result]]) -> Iterator[tuple[int, Result]]:
+        """Each job's index and result, as they finish."""
+
+    def close(self) -> None:  # noqa: B027
+        """Stop whatever this mapper started."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class InProcessMapper(TaskMapper):
+    def __init__(self, family: TaskFamily) -> None:
+        self._family = family
+
+    def run(self, jobs: Sequence[Job[Result]]) -> Iterator[tuple[int, Result]]:
+        return enumerate(job.run(self._family) for job in jobs)
