@@ -45,19 +45,19 @@ class SetTaskUpdate:
         if not callable(env_type):
             raise UsageError(f"env_type must be a class or a factory, not {env_type!r}")
         self._env_type = env_type
-        self._task = task
+        self.task = task
         self._wrapper_constructor = wrapper_constructor
 
     def __call__(self, old_env: Any = None) -> Any:
         if old_env is not None:
             if self._can_reuse(old_env):
-                _method(old_env, "set_task")(self._task)
+                _method(old_env, "set_task")(self.task)
                 return old_env
             old_env.close()
         env = self._env_type()
-        _method(env, "set_task")(self._task)
+        _method(env, "set_task")(self.task)
         wrap = self._wrapper_constructor
-        return env if wrap is None else wrap(env, self._task)
+        return env if wrap is None else wrap(env, self.task)
 
     def _can_reuse(self, env: Any) -> bool:
         if not isinstance(self._env_type, type):

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+ARGS ?=
+BIN := .venv/bin
+PIP_INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+RUNTIME := .venv/.runtime-installed
+TOOLS := .venv/.tools-installed
+BENCHMARKS := ml10 ml25 ml45 navigation corners bandit tabular \
+	cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
+
+.PHONY: help install test test-long lint
+
+help: ## list the targets
+	@awk -F ':.*## ' '/^[a-z0-9%-]+:.*## / { sub(/%/, "<name>", $$1); printf "  make %-14s %s\n", $$1, $$2 }' Makefile
+	@echo '  <name> is ml1-<class> or one of: $(BENCHMARKS)'
+
+install: $(TOOLS) ## create .venv with the library and the test tools
+
+run-ml10: ## train SG-MRL on Meta-World ML10; ARGS="--iterations 2" passes flags on
+run-ml10: $(RUNTIME)
+	$(BIN)/metarl train ml10 $(ARGS)
+
+run-%: $(RUNTIME) ## train on any other benchmark
+	$(BIN)/metarl train $* $(ARGS)
+
+test: $(TOOLS) ## run the tests
+	$(BIN)/pytest -n auto --maxprocesses 8 $(ARGS)
+
+test-long: $(TOOLS) ## compare all 50 Meta-World classes with stock, over whole episodes
+	METARL_LONG_TESTS=1 $(BIN)/pytest -n auto --maxprocesses 8 tests/envs/metaworld $(ARGS)
+
+lint: $(TOOLS) ## check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(RUNTIME): setup.cfg constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit("metarl needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+	$(PIP_INSTALL) --editable .
+	@touch $@
+
+# garage is the reference in tests and benchmarks. Its own requirements pin a torch from 2020.
+$(TOOLS): $(RUNTIME)
+	$(PIP_INSTALL) --editable '.[dev,ray]'
+	$(PIP_INSTALL) --no-deps garage
+	@touch $@

@@ -1,0 +1,59 @@
+"""Resolving a run's settings: defaults, then the preset, then a file, then flags."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from metarl.algos import find_algorithm
+from metarl.algos.maml import CORRECTION_SETTINGS
+from metarl.errors import UsageError
+from metarl.experiment.presets import preset
+from metarl.settings import Config
+
+
+def resolve_config(flags: Mapping[str, Any], config_file: Path | None = None) -> Config:
+    from_file = {} if config_file is None else read_config_file(config_file)
+    chosen = Config.from_mapping({**from_file, **flags})
+    if not chosen.benchmark:
+        raise UsageError("name a benchmark; `metarl list` shows them")
+    algorithm_defaults = find_algorithm(chosen.algo).defaults
+
+    # What a file says about its own algorithm or benchmark does not carry over to another.
+    bound_to = {
+        "algo": ("meta_optimizer", *CORRECTION_SETTINGS),
+        "benchmark": ("engine", "goal_seed", "max_episode_length"),
+    }
+    for choice, names in bound_to.items():
+        if from_file.get(choice) not in (None, getattr(chosen, choice)):
+            from_file = {k: v for k, v in from_file.items() if k not in names}
+    from_preset = {
+        name: value
+        for name, value in preset(chosen.benchmark).items()
+        if name not in CORRECTION_SETTINGS or name in algorithm_defaults
+    }
+    return Config.from_mapping({**from_preset, **from_file, **flags})
+
+
+def read_config_file(path: Path) -> dict[str, Any]:
+    """The settings in a JSON file, checked."""
+    try:
+        values = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        if not isinstance(values, dict):
+            raise UsageError('expected one JSON object, such as {"iterations": 10}')
+        Config.from_mapping(values)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid JSON in UTF-8: {error}") from None
+    return values
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, value in pairs:
+        if values.setdefault(name, value) is not value:
+            raise UsageError(f"{name!r} is set twice")
+    return values

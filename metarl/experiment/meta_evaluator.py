@@ -1,0 +1,88 @@
+"""Meta-testing: adapt to each goal from scratch, and score the policy at every step."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from metarl.algos import MAML
+from metarl.algos.learner import Learner
+from metarl.envs.base import Split, Task, TaskFamily
+from metarl.performance import Scores, performance_columns
+from metarl.sampling.mapper import TaskMapper
+from metarl.seeding import Seed, generator
+from metarl.settings import MetaTestSettings
+
+
+@dataclass(frozen=True)
+class MetaTestResult:
+    """`scores[goal][step]`, step 0 being the unadapted policy, and each goal's class name."""
+
+    names: list[str]
+    scores: list[list[Scores]]
+
+    @property
+    def steps(self) -> int:
+        return len(self.scores[0]) - 1
+
+    def returns(self, step: int) -> np.ndarray:
+        """Each goal's mean return: (goals,)."""
+        return np.array([goal[step].returns.mean() for goal in self.scores])
+
+    def success_rates(self, step: int) -> np.ndarray | None:
+        """Each goal's share of successful episodes, (goals,), or None if success is undefined."""
+        if all(scores.successes is None for goal in self.scores for scores in goal):
+            return None
+        successes = [goal[step].successes for goal in self.scores]
+        return np.array([0.0 if flags is None else flags.mean() for flags in successes])
+
+    def columns(self) -> dict[str, float]:
+        before, after = ([goal[step] for goal in self.scores] for step in (0, -1))
+        columns = performance_columns(self.names, before, after)
+        return {f"MetaTest/{name}": value for name, value in columns.items()}
+
+
+class MetaEvaluator:
+    """`settings` are those of `MetaTestSettings`."""
+
+    def __init__(self, **settings: Any) -> None:
+        self.settings = MetaTestSettings.from_mapping(settings)
+
+    def is_due(self, iteration: int) -> bool:
+        return self.settings.evaluate_every > 0 and iteration % self.settings.evaluate_every == 0
+
+    def draw_tasks(
+        self, family: TaskFamily, seed: Seed, goals: int, split: Split = "test"
+    ) -> list[Task]:
+        return family.evaluation_tasks(split, goals, generator(seed))
+
+    def evaluate(
+        self,
+        algo: MAML,
+        mapper: TaskMapper,
+        tasks: Sequence[Task],
+        seed: Seed,
+        *,
+        steps: int | None = None,
+        on_result: Callable[[], object] = lambda: None,
+    ) -> MetaTestResult:
+        """Take `steps` inner steps on each task, by default as many as in training.
+
+        Each step's policy is scored on the episodes that it draws for the next step, and the last
+        on `test_episodes` new ones.
+        """
+        per_step = self.settings.adaptation_episodes or algo.settings.episodes_per_task
+        steps = algo.settings.inner_steps if steps is None else steps
+        episodes = [per_step] * steps + [self.settings.test_episodes]
+        function = partial(_score_task, algo.cpu_learner(), episodes)
+        scores = mapper.map(function, tasks, seed, on_result)
+        return MetaTestResult([task.name for task in tasks], scores)
+
+
+def _score_task(
+    learner: Learner, episodes: Sequence[int], family: TaskFamily, task: Task, seed: Seed
+) -> list[Scores]:
+    sample = learner.sample_task(family, task, seed, episodes=episodes)
+    return [Scores.of(phase.episodes, learner.outer_advantages.discount) for phase in sample.phases]

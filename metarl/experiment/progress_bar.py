@@ -1,0 +1,40 @@
+"""The one line that the terminal shows of each iteration."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from tqdm import tqdm
+
+from metarl.performance import OVERALL
+
+
+class ProgressBar:
+    def __init__(self, done: int, total: int, env_steps: int) -> None:
+        self._start_steps, self._start_time = env_steps, time.perf_counter()
+        self._bar = tqdm(
+            initial=done,
+            total=total,
+            smoothing=0,  # meta-tests make iterations uneven, so the mean predicts best
+            dynamic_ncols=True,
+            bar_format="{n}/{total} |{bar:8}| {remaining} left{postfix}",
+        )
+
+    def advance(self, row: Mapping[str, Any]) -> str:
+        """Show an iteration's row, and return what is shown of it."""
+        elapsed = time.perf_counter() - self._start_time
+        parts = [f"{(row['TotalEnvSteps'] - self._start_steps) / elapsed / 1e3:.1f}k steps/s"]
+        for label, name, style in (
+            ("return", "AverageReturn", ".4g"),
+            ("success", "SuccessRate", ".0%"),
+        ):
+            before = row.get(f"PreAdaptation/{OVERALL}/{name}")
+            if before is not None:
+                parts.append(f"{label} {before:{style}} -> {row[f'{OVERALL}/{name}']:{style}}")
+        text = ", ".join(parts)
+        self._bar.set_postfix_str(text, refresh=False)
+        self._bar.update()
+        return text
+
+    def close(self) -> None:
+        self._bar.close()

@@ -1,0 +1,45 @@
+"""Turning a checkpoint back into objects."""
+
+from pathlib import Path
+from typing import Any
+
+from metarl.algos import MAML
+from metarl.envs.base import TaskFamily
+from metarl.errors import UsageError
+from metarl.experiment.checkpoints import Checkpoint, load_checkpoint
+from metarl.experiment.components import Components, build
+
+
+def rebuild(checkpoint: Checkpoint, family: TaskFamily | None = None) -> Components:
+    """A run's objects as they were at the checkpoint."""
+    config = checkpoint.config
+    names = [config.algo, config.policy, *([] if family else [config.benchmark])]
+    if any(name.startswith("__main__:") for name in names) or not (
+        checkpoint.rebuildable or family
+    ):
+        raise UsageError(
+            "this run was put together in a script, from objects that cannot be imported by name: "
+            "build them again, then call runner.setup and runner.restore, or load_run(..., env=)"
+        )
+    components = build(config, family)
+    load_state(components.algo, checkpoint.algorithm, "the checkpoint")
+    return components
+
+
+def load_initial_weights(algo: MAML, folder: Path) -> None:
+    """Take another run's policy, and its learned inner rates if both runs learn them."""
+    saved = load_checkpoint(folder).algorithm.get("learner", {})
+    current = algo.learner.state_dict()
+    rates = {k: saved.get(k, v) for k, v in current.items() if not k.startswith("policy.")}
+    policy = {k: v for k, v in saved.items() if k.startswith("policy.")}
+    load_state(algo.learner, policy | rates, f"--init-from {folder}")
+
+
+def load_state(target: Any, state: dict[str, Any], source: str) -> None:
+    try:
+        target.load_state_dict(state)
+    except RuntimeError as error:
+        detail = str(error).splitlines()[1:2] or [str(error)]
+        raise UsageError(
+            f"{source} does not fit this policy and environment: {detail[0].strip()}"
+        ) from None

@@ -1,0 +1,97 @@
+"""A run's folder: its file names, its lock, and writes that are whole or absent."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from metarl.errors import RunError, UsageError
+
+CHECKPOINT = "checkpoint.pt"
+CONFIG = "config.json"
+CURVES = "curves.png"
+DEBUG_LOG = "debug.log"
+EVALUATION = "evaluation.json"
+EVENTS = "events.out.tfevents.*"
+METADATA = "metadata.json"
+PROGRESS = "progress.csv"
+
+
+def fresh_folder(name: str) -> Path:
+    """Create `runs/<name>`, with -2, -3, ... added to the name until it is a new one."""
+    base = Path("runs", name.replace(":", "-"))  # Windows allows no colon
+    with _creating(base):
+        base.parent.mkdir(parents=True, exist_ok=True)
+        for attempt in count(1):
+            folder = base if attempt == 1 else base.with_name(f"{base.name}-{attempt}")
+            try:
+                folder.mkdir()
+                break
+            except FileExistsError:
+                continue
+    return folder
+
+
+def require_no_run(folder: Path) -> None:
+    for name in (CHECKPOINT, CONFIG, CURVES, DEBUG_LOG, EVALUATION, EVENTS, METADATA, PROGRESS):
+        if existing := next(folder.glob(name), None):
+            advice = ", or continue that run with `metarl resume`" if name == CHECKPOINT else ""
+            raise UsageError(
+                f"{folder} already holds {existing.name}: choose another folder{advice}"
+            )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Create the folder and keep other processes out. The lock ends with its process."""
+    lock = FileLock(folder / ".lock", timeout=0)
+    with _creating(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UsageError(f"another process is running in {folder}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _creating(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot use {folder} as a run folder: {error.strerror}") from None
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report a failed write in one line."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror}") from None
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """After a kill, a power cut or a full disk, `path` holds the old content or the new."""
+    partial = path.with_name(f".{path.name}.partial")
+    with writing(path):
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, values: Any) -> None:
+    write_atomically(path, (json.dumps(values, indent=2, ensure_ascii=False) + "\n").encode())

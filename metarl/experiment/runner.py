@@ -1,0 +1,266 @@
+"""The runner: it samples for an algorithm, and logs and checkpoints each of its iterations."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from metarl.algos import MAML
+from metarl.envs.base import Task
+from metarl.envs.user import as_family
+from metarl.episodes import EpisodeBatch
+from metarl.errors import UsageError
+from metarl.experiment import run_folder
+from metarl.experiment.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
+from metarl.experiment.components import describe
+from metarl.experiment.context import ExperimentContext
+from metarl.experiment.interruption import explaining_how_to_resume
+from metarl.experiment.limits import find_device, require_memory
+from metarl.experiment.meta_evaluator import MetaEvaluator
+from metarl.experiment.metadata import collect_metadata
+from metarl.experiment.progress_bar import ProgressBar
+from metarl.experiment.restoring import load_initial_weights, load_state, rebuild
+from metarl.policies import Policy
+from metarl.sampling.choice import make_mapper, usable_cores
+from metarl.sampling.mapper import TaskFunction
+from metarl.sampling.rollout import rollout
+from metarl.seeding import Seed, Stream, generator, get_seed
+from metarl.settings import Config, RunnerSettings
+from metarl.validation import flag
+
+SECONDS_BETWEEN_CURVES = 120
+
+
+class LocalRunner:
+    """`ctxt` is what `wrap_experiment` passes, or a folder. `settings` are `RunnerSettings`.
+
+    An algorithm is any object with `train(runner)` and `policy`. Its `state_dict`, or else the
+    policy's, goes into the checkpoint.
+    """
+
+    def __init__(self, ctxt: ExperimentContext | str | os.PathLike[str], **settings: Any) -> None:
+        self.folder = Path(ctxt.snapshot_dir if isinstance(ctxt, ExperimentContext) else ctxt)
+        self.settings = RunnerSettings.from_mapping({"seed": get_seed()} | settings)
+        self._device = find_device(self.settings.device)
+        self.algo: Any = None
+        self.step_itr = 0
+        self.total_env_steps = 0
+        self._restored: Checkpoint | None = None
+        self._init_from: str | None = None
+
+    @property
+    def cores(self) -> int:
+        return self.settings.workers or usable_cores()
+
+    def setup(
+        self,
+        algo: Any,
+        env: Any,
+        meta_evaluator: MetaEvaluator | None = None,
+        *,
+        init_from: str | os.PathLike[str] | None = None,
+    ) -> None:
+        """`env` is a task family, or an environment with `sample_tasks` and `set_task`."""
+        self.algo, self.family = algo, as_family(env)
+        self.meta_evaluator = meta_evaluator or MetaEvaluator(evaluate_every=0)
+        if self.meta_evaluator.settings.evaluate_every:
+            if not isinstance(algo, MAML):
+                raise UsageError("a MetaEvaluator needs an algorithm that derives from MAML")
+            for goals in ("test_goals", "final_test_goals"):  # too many are refused now, not later
+                count = getattr(self.meta_evaluator.settings, goals)
+                self.meta_evaluator.draw_tasks(self.family, (0,), count)
+        if init_from is not None:
+            load_initial_weights(algo, Path(init_from))
+            self._init_from = str(init_from)
+        if isinstance(algo, MAML):
+            require_memory(self._describe(1), self.family.spec, self.cores)
+            algo.to(self._device)
+
+    def train(self, n_epochs: int) -> Any:
+        """Start a run of `n_epochs` iterations. Returns what the algorithm's `train` returns."""
+        if self.algo is None:
+            raise UsageError("call runner.setup(algo, env) before runner.train")
+        self._restored = None
+        return self._run(self._describe(n_epochs))
+
+    def restore(self, from_dir: str | os.PathLike[str] | None = None) -> None:
+        """Load a run, to continue it in its own folder.
+
+        Its objects are built from the checkpoint, unless `setup` was given them first.
+        """
+        self.folder = Path(from_dir or self.folder)
+        checkpoint = load_checkpoint(self.folder)
+        self.settings = replace(self.settings, seed=checkpoint.config.seed)
+        self._init_from = checkpoint.config.init_from
+        if self.algo is None:
+            self.setup(*rebuild(checkpoint))
+        _require_same_run(self._describe(checkpoint.config.iterations), checkpoint.config)
+        load_state(self._stateful(), checkpoint.algorithm, "the checkpoint")
+        self.step_itr, self.total_env_steps = checkpoint.iteration, checkpoint.total_env_steps
+        self._restored = checkpoint
+
+    def resume(self, n_epochs: int | None = None) -> Any:
+        """Continue up to `n_epochs` iterations in all, by default the number first asked for."""
+        if self._restored is None:
+            raise UsageError("call runner.restore(folder) before runner.resume")
+        config = self._describe(self._restored.config.iterations if n_epochs is None else n_epochs)
+        if config.iterations < self.step_itr:
+            raise UsageError(
+                f"--iterations is the total, and {self.folder} has done {self.step_itr} already"
+            )
+        return self._run(config)
+
+    def step_epochs(self) -> Iterator[int]:
+        """Yield the iterations still to do, and meta-test, log and checkpoint after each."""
+        drawn_at = time.monotonic()
+        bar = ProgressBar(self.step_itr, self._config.iterations, self.total_env_steps)
+        with closing(bar):
+            while self.step_itr < self._config.iterations:
+                self._draws = 0
+                self._times: dict[str, float] = defaultdict(float)
+                self.record({"Iteration": self.step_itr, "TotalEnvSteps": None})  # first columns
+                yield self.step_itr
+                with self.timer("Evaluation"):
+                    if self.meta_evaluator.is_due(self.step_itr):
+                        self._meta_test()
+                self.record({"TotalEnvSteps": self.total_env_steps} | self._times)
+                row = self._log.end_row()
+                self.step_itr += 1
+                self._save(self._log.progress)  # first, so that no file shows a row it lacks
+                self._log.flush(row["Iteration"])
+                self._log.note(f"Iteration {row['Iteration']}: {bar.advance(row)}")
+                if time.monotonic() - drawn_at > SECONDS_BETWEEN_CURVES:
+                    drawn_at = time.monotonic()
+                    self._draw_curves()
+
+    def sample_tasks(self, count: int) -> list[Task]:
+        return self.family.sample_tasks(count, generator(self._next_seed()))
+
+    def map_tasks(self, function: TaskFunction[Any], tasks: Sequence[Task]) -> list[Any]:
+        """`function(family, task, seed)` for each task, in the workers. Results have `n_steps`."""
+        with self.timer("Sampling"):
+            results = self._mapper.map(function, tasks, self._next_seed())
+        self.total_env_steps += sum(result.n_steps for result in results)
+        return results
+
+    def obtain_samples(
+        self,
+        itr: int | None = None,
+        batch_size: int | None = None,
+        agent_update: Policy | None = None,
+        env_update: Any = None,
+    ) -> EpisodeBatch:
+        """Episodes for someone's own algorithm, inside `step_epochs`, which knows `itr` already.
+
+        Each task gets enough episodes for `batch_size` steps at the full horizon, or one.
+        `env_update` is a task, a `SetTaskUpdate` or a list of those, and by default one new task.
+        """
+        if env_update is None:
+            env_update = self.sample_tasks(1)
+        updates = env_update if isinstance(env_update, list) else [env_update]
+        episodes = -(-(batch_size or 1) // self.family.spec.max_episode_length)
+        function = partial(rollout, policy=agent_update or self.algo.policy, episodes=episodes)
+        tasks = [self.family.as_task(getattr(update, "task", update)) for update in updates]
+        return EpisodeBatch.concatenate(*self.map_tasks(function, tasks))
+
+    def record(self, columns: Mapping[str, Any]) -> None:
+        """Add to this iteration's row."""
+        self._log.record(columns)
+
+    @contextmanager
+    def timer(self, name: str) -> Iterator[None]:
+        """Add a block's duration to the column `Time/<name>`."""
+        start = time.perf_counter()
+        yield
+        self._times[f"Time/{name}"] += time.perf_counter() - start
+
+    def _run(self, config: Config) -> Any:
+        self._config = config
+        with ExitStack() as stack:
+            if self._restored is None:
+                run_folder.require_no_run(self.folder)
+            mapper = make_mapper(self.family, self.cores, self.settings.ray_address)
+            self._mapper = stack.enter_context(mapper)
+            stack.enter_context(run_folder.locked(self.folder))
+            if self._restored is None:
+                run_folder.require_no_run(self.folder)
+            progress = "" if self._restored is None else self._restored.progress
+            self._save(progress)
+            stack.enter_context(explaining_how_to_resume(self.folder))
+            run_folder.write_json(self.folder / run_folder.CONFIG, config.as_dict())
+            if not (self.folder / run_folder.METADATA).exists():
+                run_folder.write_json(self.folder / run_folder.METADATA, collect_metadata())
+            (self.folder / run_folder.EVALUATION).unlink(missing_ok=True)
+
+            # dowel takes a second to import, which the workers use to start.
+            from metarl.experiment.run_log import RunLog
+
+            self._log = stack.enter_context(closing(RunLog(self.folder, progress)))
+            self._log.say(f"Training {config.algo} on {config.benchmark} in {self.folder}")
+            result = self.algo.train(self)
+            self._draw_curves()
+            if config.evaluate_every:
+                self._final_test()
+            self._log.say(f"Run folder: {self.folder}")
+        return result
+
+    def _meta_test(self) -> None:
+        seed = (self.settings.seed, Stream.META_TEST, self.step_itr)
+        tasks = self.meta_evaluator.draw_tasks(self.family, seed, self._config.test_goals)
+        self.record(self.meta_evaluator.evaluate(self.algo, self._mapper, tasks, seed).columns())
+
+    def _final_test(self) -> None:
+        from metarl.experiment.summary import format_summary, summarize
+
+        seed = (self.settings.seed, Stream.EVALUATION)
+        tasks = self.meta_evaluator.draw_tasks(self.family, seed, self._config.final_test_goals)
+        with tqdm(total=len(tasks), desc="Held-out goals", leave=False) as bar:
+            result = self.meta_evaluator.evaluate(
+                self.algo, self._mapper, tasks, seed, on_result=bar.update
+            )
+        summary = summarize(result)
+        run_folder.write_json(self.folder / run_folder.EVALUATION, summary)
+        self._log.say(f"On held-out tasks:\n\n{format_summary(summary)}\n")
+
+    def _draw_curves(self) -> None:
+        from metarl.experiment.curves import save_run_curves
+
+        save_run_curves(self.folder)
+
+    def _next_seed(self) -> Seed:
+        self._draws += 1
+        return (self.settings.seed, Stream.TRAINING, self.step_itr, self._draws)
+
+    def _describe(self, iterations: int) -> Config:
+        run = self.settings.as_dict() | {"iterations": iterations, "init_from": self._init_from}
+        return describe(self.algo, self.family, self.meta_evaluator, **run)
+
+    def _stateful(self) -> Any:
+        return self.algo if hasattr(self.algo, "state_dict") else self.algo.policy
+
+    def _save(self, progress: str) -> None:
+        checkpoint = Checkpoint(
+            self._config,
+            getattr(self.family, "rebuilt_by_name", True),
+            self.step_itr,
+            self.total_env_steps,
+            self._stateful().state_dict(),
+            progress,
+        )
+        save_checkpoint(self.folder, checkpoint)
+        self._restored = checkpoint
+
+
+def _require_same_run(current: Config, saved: Config) -> None:
+    for name, value in current.as_dict().items():
+        if name not in RunnerSettings.kinds() and value != getattr(saved, name):
+            raise UsageError(
+                f"the run was made with {flag(name)} {getattr(saved, name)}, not {value}"
+            )
