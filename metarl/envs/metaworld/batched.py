@@ -15,7 +15,7 @@ from metarl.envs.metaworld.tasks import HORIZON, VERSION_SUFFIX
 _SUBSTEPS = 5
 _METRES_PER_ACTION = 0.01
 _FINGER_DIRECTIONS = np.array([1.0, -1.0])
-_POSITIONS_KNOWN = int(mujoco.mjtStage.mjSTAGE_POS)
+_VELOCITIES_KNOWN = int(mujoco.mjtStage.mjSTAGE_VEL)
 
 
 class BatchedEngine:
@@ -94,10 +94,11 @@ class _Batch(BatchedEnv):
             mocap[:] = self._mocap[k]
             control[:] = fingers[k]
             # Only the mocap body has moved since the last forward pass, and it touches nothing.
-            # So the first substep can keep that pass's contacts and inertias.
+            # So the first substep can keep that pass's contacts, inertias and passive forces.
             mujoco.mj_kinematics(model, data)
             mujoco.mj_makeConstraint(model, data)
-            mujoco.mj_forwardSkip(model, data, _POSITIONS_KNOWN, True)
+            mujoco.mj_referenceConstraint(model, data)
+            mujoco.mj_forwardSkip(model, data, _VELOCITIES_KNOWN, True)
             mujoco.mj_Euler(model, data)
             mujoco.mj_step(model, data, _SUBSTEPS - 1)
             # Kinematics would do for the observation, but this also sets the solver's warm start.

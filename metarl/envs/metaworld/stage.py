@@ -37,10 +37,12 @@ class Stage:
         return self._start
 
     def clone(self, start: Start) -> mujoco.MjData:
-        """A new simulation at `start`, with positions and contacts computed."""
+        """A new simulation at `start`, with all that follows from positions and velocities."""
         data = mujoco.MjData(self.model)
         mujoco.mj_setState(self.model, data, start.state, _STATE)
+        # A whole forward pass would change the warm start.
         mujoco.mj_fwdPosition(self.model, data)
+        mujoco.mj_fwdVelocity(self.model, data)
         return data
 
     def _reset(self, task: Task) -> Start:
@@ -70,7 +72,7 @@ def _env_without_visuals(class_name: str) -> Any:
 
 
 def _model_without_visuals(path: str) -> mujoco.MjModel:
-    """The model less its textures and decorative shapes, which are most of its size."""
+    """The model less what only a picture needs, which is most of its size."""
     spec = mujoco.MjSpec.from_file(path)
     lowest, highest = spec.compiler.inertiagrouprange
     for geom in spec.geoms:
@@ -84,6 +86,6 @@ def _model_without_visuals(path: str) -> mujoco.MjModel:
             mesh.delete()
     for material in spec.materials:
         material.textures = [""] * mujoco.mjtTextureRole.mjNTEXROLE.value
-    for texture in spec.textures:
-        texture.delete()
+    for element in (*spec.textures, *spec.cameras, *spec.lights):
+        element.delete()
     return spec.compile()

@@ -72,7 +72,9 @@ class StockEngine:
 
 def _close_all(pool: list[ReusableEnv]) -> None:
     while pool:
-        pool.pop().env.close()
+        env = pool.pop().env
+        env.close()
+        env.mujoco_renderer = None  # its destructors must run now too
 
 
 class _StockBatch(GymnasiumBatch):

@@ -1,13 +1,11 @@
 """The pieces that rewards are made of. All broadcast, and vectors lie along the last axis."""
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from metarl.envs.base import Outcomes
 
-Values: TypeAlias = np.ndarray | float
+Values = np.ndarray | float
 
 X, Y, Z = (1, 0, 0), (0, 1, 0), (0, 0, 1)
 XY, XZ = (1, 1, 0), (1, 0, 1)
@@ -41,7 +39,7 @@ def approach(
     gap: np.ndarray, first_gap: Values, radius: float, gaussian: bool = False
 ) -> np.ndarray:
     """1 for a `gap` within `radius`, and 0.1 at `first_gap`."""
-    return tolerance(gap, radius, abs(first_gap - radius), gaussian=gaussian)
+    return tolerance(gap, radius, np.abs(first_gap - radius), gaussian=gaussian)
 
 
 def hamacher(a: np.ndarray, b: np.ndarray) -> np.ndarray:
