@@ -16,6 +16,7 @@ from metarl.episodes import EpisodeBatch
 from metarl.optimizers import DifferentiableSGD
 from metarl.parameters import Parameters, update_module_params
 from metarl.policies import Distribution, Policy
+from metarl.policies.distributions import detached
 from metarl.sampling.rollout import rollout
 from metarl.seeding import Seed
 from metarl.settings import AlgorithmSettings
@@ -116,7 +117,7 @@ class Learner(nn.Module):
                 Phase(
                     episodes,
                     stored,
-                    distribution._make(tensor.detach() for tensor in distribution),
+                    detached(distribution),
                     log_probs.detach(),
                     advantages.values[0].to(log_probs.dtype),
                     float(advantages.scale),

@@ -20,7 +20,7 @@ from metarl.projections import (
 )
 from metarl.settings import AlgorithmSettings
 
-LAYERS = {
+LAYERS: dict[str, Any] = {
     "kl": KLProjectionLayer,
     "wasserstein": WassersteinProjectionLayer,
     "frobenius": FrobeniusProjectionLayer,
@@ -36,7 +36,7 @@ class ProjectedAdam(Adam):
 
     def __init__(self, parameters: Sequence[Tensor], settings: AlgorithmSettings) -> None:
         super().__init__(parameters, settings)
-        self._layer: Any = LAYERS[settings.projection](settings.mean_bound, settings.cov_bound)
+        self._layer = LAYERS[settings.projection](settings.mean_bound, settings.cov_bound)
 
     @property
     def steps(self) -> int:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from metarl.episodes import EpisodeBatch
-from metarl.parameters import Parameters, to_device
-from metarl.policies import Distribution
+from metarl.parameters import Parameters
+from metarl.policies.distributions import Distribution, map_tensors
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Phase:
         return replace(
             self,
             episodes=self.episodes.select(steps),
-            distribution=self.distribution._make(
-                tensor[steps] if len(tensor) == count else tensor for tensor in self.distribution
+            distribution=map_tensors(
+                lambda tensor: tensor[steps] if len(tensor) == count else tensor, self.distribution
             ),
             log_probs=self.log_probs[steps],
             advantages=self.advantages[steps],
@@ -45,7 +45,7 @@ class Phase:
             self,
             episodes=self.episodes.to(device),
             parameters={name: tensor.to(device) for name, tensor in self.parameters.items()},
-            distribution=self.distribution._make(to_device(device, *self.distribution)),
+            distribution=map_tensors(lambda tensor: tensor.to(device), self.distribution),
             log_probs=self.log_probs.to(device),
             advantages=self.advantages.to(device),
         )

@@ -5,6 +5,7 @@ every step, and they draw from a generator that is passed in.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,5 +77,9 @@ class Categorical(NamedTuple):
 Distribution = Gaussian | Categorical
 
 
+def map_tensors(function: Callable[[Tensor], Tensor], distribution: Distribution) -> Distribution:
+    return type(distribution)(*map(function, distribution))
+
+
 def detached(distribution: Distribution) -> Distribution:
-    return distribution._make(tensor.detach() for tensor in distribution)
+    return map_tensors(Tensor.detach, distribution)
