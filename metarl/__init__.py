@@ -7,6 +7,7 @@ from typing import Any
 _EXPORTS = {
     "advantages": ["discount_cumsum"],
     "algos": ["DiCE", "EMAML", "FOMAML", "LVC", "MAML", "ProMP", "SGMRL"],
+    "analysis.metaworld_agent": ["MetaWorldAgent"],
     "divergences": ["categorical_kl", "gaussian_kl"],
     "envs.registry": ["make_family"],
     "envs.user": ["SetTaskUpdate", "as_family"],
@@ -15,6 +16,7 @@ _EXPORTS = {
     "experiment.context": ["ExperimentContext", "wrap_experiment"],
     "experiment.meta_evaluator": ["MetaEvaluator"],
     "experiment.runner": ["LocalRunner"],
+    "experiment.trained_run": ["TrainedRun", "load_run"],
     "optimizers": ["ConjugateGradientOptimizer", "DifferentiableSGD", "cg"],
     "parameters": [
         "compute_flat_grad",

@@ -58,6 +58,14 @@ class MetaEvaluator:
     ) -> list[Task]:
         return family.evaluation_tasks(split, goals, generator(seed))
 
+    def adaptation_episodes(self, algo: MAML) -> int:
+        return self.settings.adaptation_episodes or algo.settings.episodes_per_task
+
+    def batch_sizes(self, algo: MAML, steps: int | None = None) -> list[int]:
+        """The episodes of each inner step, and then those that score the adapted policy."""
+        steps = algo.settings.inner_steps if steps is None else steps
+        return [self.adaptation_episodes(algo)] * steps + [self.settings.test_episodes]
+
     def evaluate(
         self,
         algo: MAML,
@@ -73,10 +81,7 @@ class MetaEvaluator:
         Each step's policy is scored on the episodes that it draws for the next step, and the last
         on `test_episodes` new ones.
         """
-        per_step = self.settings.adaptation_episodes or algo.settings.episodes_per_task
-        steps = algo.settings.inner_steps if steps is None else steps
-        episodes = [per_step] * steps + [self.settings.test_episodes]
-        function = partial(_score_task, algo.cpu_learner(), episodes)
+        function = partial(_score_task, algo.cpu_learner(), self.batch_sizes(algo, steps))
         scores = mapper.map(function, tasks, seed, on_result)
         return MetaTestResult([task.name for task in tasks], scores)
 

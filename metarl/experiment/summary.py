@@ -1,12 +1,22 @@
 """A meta-test's result as means with intervals: plain data, and a table for the terminal."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.stats import bootstrap
 
-from metarl.experiment.meta_evaluator import MetaTestResult
+from metarl.experiment.run_folder import EVALUATION
+
+if TYPE_CHECKING:  # reports need no torch
+    from metarl.experiment.meta_evaluator import MetaTestResult
+
+
+def evaluation_path(folder: Path, split: str) -> Path:
+    """Where a run keeps its summary for a split."""
+    path = folder / EVALUATION
+    return path if split == "test" else path.with_stem(f"{path.stem}-{split}")
 
 
 def interval(values: np.ndarray) -> tuple[float, float] | None:
@@ -18,7 +28,7 @@ def interval(values: np.ndarray) -> tuple[float, float] | None:
     return float(result.confidence_interval.low), float(result.confidence_interval.high)
 
 
-def summarize(result: MetaTestResult) -> dict[str, Any]:
+def summarize(result: "MetaTestResult") -> dict[str, Any]:
     """`{"steps": [{"success_rate", "average_return", "per_task", ...}, ...]}`.
 
     Every goal counts equally, and intervals are over goals.
@@ -57,13 +67,15 @@ def format_summary(summary: Mapping[str, Any]) -> str:
         if steps[0][key] is not None:
             rows = [[f"{title} [95% interval]", "goals", *headings]]
             for name, entries in [*groups, ("all", steps)]:
-                cells = [_cell(entry[key], entry[f"{key}_interval"], style) for entry in entries]
+                cells = [
+                    format_mean(entry[key], entry[f"{key}_interval"], style) for entry in entries
+                ]
                 rows.append([name, str(entries[0]["goals"]), *cells])
             tables.append(align(rows))
     return "\n\n".join(tables)
 
 
-def _cell(mean: float, bounds: Sequence[float] | None, style: str) -> str:
+def format_mean(mean: float, bounds: Sequence[float] | None, style: str) -> str:
     return f"{mean:{style}}" + (f" [{bounds[0]:{style}}, {bounds[1]:{style}}]" if bounds else "")
 
 

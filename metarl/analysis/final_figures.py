@@ -1,0 +1,117 @@
+"""How a run ended: from its saved evaluation, or else from the last row that measured it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from metarl.analysis.runs import LoggedRun, read_json
+from metarl.errors import UsageError
+from metarl.experiment.curves import column_name
+from metarl.experiment.progress_table import ITERATION
+from metarl.experiment.summary import evaluation_path
+
+_JSON_KEYS = {"AverageReturn": "average_return", "SuccessRate": "success_rate"}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The policy after some number of inner steps. NaN marks what was not measured."""
+
+    overall: Mapping[str, float]  # by measure
+    class_success: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class FinalFigures:
+    run: LoggedRun
+    source: str
+    start: Stage  # the first one logged, before adaptation
+    before: Stage
+    adapted: Mapping[int | None, Stage]  # by inner steps, which a bare log does not state
+
+    @property
+    def after(self) -> Stage:
+        """After as many steps as in training, or else the most that were measured."""
+        last = list(self.adapted.values())[-1]
+        return self.adapted.get(_inner_steps(self.run), last)
+
+
+def final_figures(runs: Iterable[LoggedRun], split: str) -> list[FinalFigures]:
+    """The figures of those runs that measured this split."""
+    found = (_from_evaluation(run, split) or _from_log(run, split) for run in runs)
+    return [figures for figures in found if figures]
+
+
+def class_names(figures: Iterable[FinalFigures]) -> list[str]:
+    """The task classes that have a success rate, if there are several."""
+    names = sorted({name for entry in figures for name in entry.after.class_success})
+    return names if len(names) > 1 else []
+
+
+def class_success(stages: Iterable[Stage], name: str) -> np.ndarray:
+    """A class's success rate in each of the stages that measured it."""
+    return np.array([stage.class_success[name] for stage in stages if name in stage.class_success])
+
+
+def _from_evaluation(run: LoggedRun, split: str) -> FinalFigures | None:
+    path = evaluation_path(run.path.parent, split)
+    if not run.config or not path.is_file():
+        return None
+    summary = read_json(path)
+    try:
+        before, *adapted = map(_evaluated_stage, summary["steps"])
+        source = f"{path.name}, {summary['steps'][0]['goals']} goals"
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise UsageError(f"{path} is not what `metarl evaluate --save` writes") from None
+    done = run.progress[ITERATION][-1] + 1
+    if not adapted or summary.get("iterations", done) < done:  # the run went on afterwards
+        return None
+    return FinalFigures(run, source, _start(run, split), before, dict(enumerate(adapted, 1)))
+
+
+def _evaluated_stage(step: Mapping[str, Any]) -> Stage:
+    rates = {name: entry["success_rate"] for name, entry in step["per_task"].items()}
+    return Stage(
+        {name: np.nan if step[key] is None else step[key] for name, key in _JSON_KEYS.items()},
+        {name: float(rate) for name, rate in rates.items() if rate is not None},
+    )
+
+
+def _from_log(run: LoggedRun, split: str) -> FinalFigures | None:
+    rows = run.progress.rows_with(column_name(split, "AverageReturn"))
+    if not rows.size:
+        return None
+    before, after = (_logged_stage(run, split, rows[-1], before=flag) for flag in (True, False))
+    source = f"CSV row of iteration {run.progress[ITERATION][rows[-1]]:.0f}"
+    return FinalFigures(run, source, _start(run, split), before, {_inner_steps(run): after})
+
+
+def _start(run: LoggedRun, split: str) -> Stage:
+    return _logged_stage(run, split, 0, before=True)
+
+
+def _logged_stage(run: LoggedRun, split: str, row: int, *, before: bool) -> Stage:
+    def value(measure: str, task: str = "Average") -> float:
+        return float(run.progress[column_name(split, measure, task, before=before)][row])
+
+    prefix, _, suffix = column_name(split, "SuccessRate", "*").partition("*")
+    tasks = [
+        name.removeprefix(prefix).removesuffix(suffix)
+        for name in run.progress.columns
+        if name.startswith(prefix) and name.endswith(suffix)
+    ]
+    rates = {
+        task: value("SuccessRate", task)
+        for task in tasks
+        if task != "Average" and not task.startswith(("MetaTest/", "PreAdaptation/"))
+    }
+    return Stage(
+        {measure: value(measure) for measure in _JSON_KEYS},
+        {task: rate for task, rate in rates.items() if not np.isnan(rate)},
+    )
+
+
+def _inner_steps(run: LoggedRun) -> int | None:
+    return run.config.inner_steps if run.config else None

@@ -1,0 +1,74 @@
+"""`metarl plot`: learning curves for each benchmark, and success by class."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import FigureBase
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
+
+from metarl.analysis.final_figures import FinalFigures, class_names, class_success, final_figures
+from metarl.analysis.runs import Comparison
+from metarl.experiment.curves import SPLITS, curves_height, draw_curves
+from metarl.experiment.figures import add_legend, colour, saved_figure
+
+# For one split, the figures of each group's seeds.
+SplitFigures = Sequence[Sequence[FinalFigures]]
+
+# Beyond this, the names are those of single tasks, and would not fit.
+_MOST_CLASSES = 60
+
+
+def save_plot(comparison: Comparison, path: Path) -> None:
+    sections: list[tuple[float, Callable[[FigureBase], None]]] = []
+    for benchmark, groups in comparison.items():
+        logs = {label: [run.progress for run in runs] for label, runs in groups.items()}
+        sections.append((curves_height(logs), partial(draw_curves, groups=logs, title=benchmark)))
+        splits = {
+            split: [final_figures(runs, split) for runs in groups.values()] for split in SPLITS
+        }
+        if splits := {split: figures for split, figures in splits.items() if _classes(figures)}:
+            rows = max(len(_classes(figures)) for figures in splits.values())
+            height = 1.2 + rows * (0.12 + 0.11 * len(groups))
+            sections.append((height, partial(_draw_classes, splits=splits)))
+    heights = [height for height, _ in sections]
+    with saved_figure(path, sum(heights)) as figure:
+        parts = figure.subfigures(len(sections), height_ratios=heights, squeeze=False)
+        for part, (_, draw) in zip(parts.flat, sections, strict=True):
+            draw(part)
+
+
+def _classes(groups: SplitFigures) -> list[str]:
+    names = class_names(entry for figures in groups for entry in figures)
+    return names if len(names) <= _MOST_CLASSES else []
+
+
+def _draw_classes(figure: FigureBase, splits: Mapping[str, SplitFigures]) -> None:
+    """A bar for each class and group, in the colours of the curves above."""
+    panels = figure.subplots(1, len(splits), squeeze=False)
+    before_style = {"color": "black", "marker": "D", "markersize": 4, "linestyle": "none"}
+    for axes, (split, groups) in zip(panels.flat, splits.items(), strict=True):
+        names, thickness = _classes(groups), 0.8 / len(groups)
+        for number, figures in enumerate(groups):
+            for row, name in enumerate(names):
+                y = row - 0.4 + (number + 0.5) * thickness
+                if (after := class_success((entry.after for entry in figures), name)).size:
+                    axes.barh(y, after.mean(), thickness, color=colour(number))
+                    axes.hlines(y, after.min(), after.max(), color="0.3", linewidth=1)
+                if (before := class_success((entry.before for entry in figures), name)).size:
+                    axes.plot(before.mean(), y, markerfacecolor="white", **before_style)
+        axes.set_title(f"Final success by class on {SPLITS[split]}")
+        axes.set_yticks(np.arange(len(names)), names)
+        axes.set(xlim=(-0.02, 1.02), ylim=(len(names) - 0.5, -0.5))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.grid(axis="x")
+    add_legend(
+        figure,
+        [
+            ("before adaptation", Line2D([], [], markerfacecolor="white", **before_style)),
+            ("after adaptation", Line2D([], [], color="0.6", linewidth=7)),
+            ("range over seeds", Line2D([], [], color="0.3", linewidth=1)),
+        ],
+    )

@@ -1,0 +1,146 @@
+"""Markdown tables of how runs ended."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from metarl.analysis.final_figures import FinalFigures, class_names, class_success, final_figures
+from metarl.analysis.runs import Comparison, LoggedRun
+from metarl.experiment.curves import MEASURES, SPLITS
+from metarl.experiment.progress_table import STEPS
+from metarl.experiment.summary import format_mean, interval
+
+_STYLES = {"AverageReturn": ".2f", "SuccessRate": ".1%"}
+_TIMES = ("Time/Sampling", "Time/Update", "Time/Evaluation")
+_MISSING = "–"
+_KEY = (
+    "Figures are those of the last checkpoint or the last row that has them, never of the best "
+    "iteration. Brackets are 95% bootstrap intervals of the mean over seeds. The gain is after "
+    "minus before adaptation, seed by seed."
+)
+
+# The figures of each seed, by label and split.
+Results = Mapping[tuple[str, str], Sequence[FinalFigures]]
+
+
+def format_report(comparison: Comparison) -> str:
+    blocks = []
+    for benchmark, groups in comparison.items():
+        results = {
+            (label, split): figures
+            for split in SPLITS
+            for label, runs in groups.items()
+            if (figures := final_figures(runs, split))
+        }
+        blocks.append(f"## {_plain(benchmark or 'Logs')}")
+        blocks += [_measure_table(results, measure) for measure in reversed(MEASURES)]
+        blocks += [_class_table(results, split) for split in SPLITS]
+        blocks.append(_runs_table(groups, results))
+    return "\n\n".join([*filter(None, blocks), _KEY]) + "\n"
+
+
+def _measure_table(results: Results, measure: str) -> str:
+    headings = ["Algorithm", "Tasks", "Inner steps", "Before", "After", "Gain", "After, by seed"]
+    rows = [
+        [_plain(label), SPLITS[split].removesuffix(" tasks"), *cells]
+        for (label, split), figures in results.items()
+        for cells in _measure_rows(figures, measure)
+    ]
+    return _table(MEASURES[measure], headings, rows)
+
+
+def _measure_rows(figures: Sequence[FinalFigures], measure: str) -> Iterator[list[str]]:
+    """A row for each number of inner steps that was measured."""
+    by_steps = defaultdict(list)
+    for entry in figures:
+        for steps, stage in entry.adapted.items():
+            if np.isfinite(stage.overall[measure]):
+                by_steps[steps].append(entry)
+    style = _STYLES[measure]
+    for steps, entries in sorted(by_steps.items()):
+        before = np.array([entry.before.overall[measure] for entry in entries])
+        after = np.array([entry.adapted[steps].overall[measure] for entry in entries])
+        each = (f"{_seed(e.run)}: {x:{style}}" for e, x in zip(entries, after, strict=True))
+        means = [_mean(before, style), _mean(after, style), _mean(after - before, f"+{style}")]
+        yield [str(steps or _MISSING), *means, "; ".join(each).removeprefix(f"{_MISSING}: ")]
+
+
+def _class_table(results: Results, split: str) -> str:
+    columns = {label: figures for (label, side), figures in results.items() if side == split}
+    names = class_names(entry for figures in columns.values() for entry in figures)
+
+    def cell(figures: Sequence[FinalFigures], name: str) -> str:
+        stages = zip(*((entry.start, entry.before, entry.after) for entry in figures), strict=True)
+        rates = (class_success(stage, name) for stage in stages)
+        return " → ".join(f"{seeds.mean():.0%}" if seeds.size else _MISSING for seeds in rates)
+
+    return _table(
+        f"Success by class on {SPLITS[split]}: "
+        "unadapted at iteration 0 → before adaptation → after it",
+        ["Class", *map(_plain, columns)],
+        [[_plain(name), *(cell(figures, name) for figures in columns.values())] for name in names],
+    )
+
+
+def _runs_table(groups: Mapping[str, Sequence[LoggedRun]], results: Results) -> str:
+    sources = {
+        (entry.run.path, split): entry.source
+        for (_, split), figures in results.items()
+        for entry in figures
+    }
+    headings = ["Algorithm", "Seed", "Iterations", "Environment steps", "Wall time"]
+    rows = [
+        [
+            _plain(label),
+            _seed(run),
+            _iterations(run),
+            _if_logged(run.progress[STEPS], lambda steps: f"{np.nanmax(steps):,.0f}"),
+            _if_logged(np.concatenate([run.progress[name] for name in _TIMES]), _duration),
+            *(sources.get((run.path, split), _MISSING) for split in SPLITS),
+        ]
+        for label, runs in groups.items()
+        for run in runs
+    ]
+    return _table("Runs", [*headings, *(f"Source for {tasks}" for tasks in SPLITS.values())], rows)
+
+
+def _seed(run: LoggedRun) -> str:
+    return str(run.config.seed) if run.config else _MISSING
+
+
+def _iterations(run: LoggedRun) -> str:
+    done = len(run.progress)
+    planned = run.config.iterations if run.config else done
+    return f"{done} of {planned} (unfinished)" if done < planned else str(done)
+
+
+def _if_logged(values: np.ndarray, describe: Callable[[np.ndarray], str]) -> str:
+    return describe(values) if np.isfinite(values).any() else _MISSING
+
+
+def _duration(parts: np.ndarray) -> str:
+    seconds = np.nansum(parts)
+    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
+
+
+def _mean(seeds: np.ndarray, style: str) -> str:
+    if not np.isfinite(seeds).all():
+        return _MISSING
+    return format_mean(seeds.mean(), interval(seeds), style)
+
+
+def _table(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Empty without rows. Cells are padded so that the table also reads in a terminal."""
+    if not rows:
+        return ""
+    widths = [max(3, *map(len, column)) for column in zip(headings, *rows, strict=True)]
+    lines = [headings, ["-" * width for width in widths], *rows]
+    body = (f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in lines)
+    return "\n".join([f"### {title}", "", *body])
+
+
+def _plain(name: str) -> str:
+    """A name that Markdown shows as it is. An underscore inside a word needs no escape."""
+    return re.sub(r"[\\`*\[\]<>|$~&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(name.split()))

@@ -1,0 +1,134 @@
+"""Finding runs, and grouping those that differ only in their seeds."""
+
+import json
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from metarl.errors import UsageError
+from metarl.experiment.progress_table import Progress, read_progress
+from metarl.experiment.run_folder import CONFIG, PROGRESS
+from metarl.settings import Config, RunnerSettings
+
+# These change neither what is learned nor what a test measures, other than by chance.
+_INCIDENTAL = {
+    *RunnerSettings.kinds(),
+    "goal_seed",
+    "evaluate_every",
+    "test_goals",
+    "final_test_goals",
+}
+
+
+@dataclass(frozen=True)
+class LoggedRun:
+    """A run's log. `config` is None for a CSV file on its own, and for a run of garage."""
+
+    path: Path  # of the CSV file
+    progress: Progress
+    config: Config | None
+
+    @property
+    def name(self) -> str:
+        return str(self.path.parent if self.path.name == PROGRESS else self.path)
+
+
+# Benchmark, then label, then runs by seed.
+Comparison = dict[str, dict[str, list[LoggedRun]]]
+
+
+def compare(paths: Iterable[Path]) -> Comparison:
+    """Group the runs at these paths, each a run folder, a tree of them or a CSV file."""
+    runs = _read_runs(paths)
+    by_benchmark: dict[str, list[LoggedRun]] = defaultdict(list)
+    for run in runs:
+        if run.config:
+            by_benchmark[run.config.benchmark].append(run)
+    comparison = {benchmark: _group(members) for benchmark, members in by_benchmark.items()}
+    # A bare log names no benchmark. Beside a single one, it is there to be compared with it.
+    home = next(iter(comparison)) if len(comparison) == 1 else "Other logs" if comparison else ""
+    for run in runs:
+        if not run.config:
+            comparison.setdefault(home, {})[run.name] = [run]
+    return comparison
+
+
+def note(text: str) -> None:
+    print(f"metarl: {text}", file=sys.stderr)
+
+
+def _read_runs(paths: Iterable[Path]) -> list[LoggedRun]:
+    logs = {log.resolve(): log for path in paths for log in _find_logs(path)}
+    runs = [LoggedRun(log, read_progress(log), _read_config(log)) for log in logs.values()]
+    if not any(len(run.progress) for run in runs):
+        raise UsageError(f"{runs[0].path} has no finished iteration yet")
+    for run in runs:
+        if warning := run.progress.warning if len(run.progress) else "no iteration yet, left out":
+            note(f"{run.path}: {warning}")
+    return [run for run in runs if len(run.progress)]
+
+
+def _find_logs(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise UsageError(f"there is no file or folder {path}")
+    if logs := sorted(path.rglob(PROGRESS)):
+        return logs
+    raise UsageError(f"there is no run in {path}: no {PROGRESS} in it or below it")
+
+
+def _read_config(log: Path) -> Config | None:
+    path = log.with_name(CONFIG)
+    if log.name != PROGRESS or not path.is_file():
+        return None
+    values = read_json(path)
+    if not isinstance(values, dict) or not {"benchmark", "algo"} <= values.keys():
+        return None  # another program's
+    try:
+        return Config.from_mapping(values)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid JSON: {error}") from None
+
+
+def _group(runs: Sequence[LoggedRun]) -> dict[str, list[LoggedRun]]:
+    configs = [run.config for run in runs if run.config]
+    shown = {algo: _telling_settings(configs, algo) for algo in {c.algo for c in configs}}
+    groups: dict[str, dict[tuple[int, int], LoggedRun]] = defaultdict(dict)
+    for run, config in sorted(zip(runs, configs, strict=True), key=lambda x: -len(x[0].progress)):
+        parts = [f"{name}={_text(getattr(config, name))}" for name in shown[config.algo]]
+        seeds = (config.seed, config.seed if config.goal_seed is None else config.goal_seed)
+        kept = groups[", ".join([config.algo, *parts])].setdefault(seeds, run)
+        if kept is not run:  # counted twice, it would narrow the intervals
+            note(f"{run.name} has the settings and seed of {kept.name}, and is left out")
+    return {
+        label: [group[seeds] for seeds in sorted(group)] for label, group in sorted(groups.items())
+    }
+
+
+def _telling_settings(configs: Sequence[Config], algo: str) -> list[str]:
+    """The settings that differ between the runs. A correction is part of its algorithm."""
+    own = [config for config in configs if config.algo == algo]
+    return [
+        name
+        for name in Config.kinds()
+        if name not in {"algo", *_INCIDENTAL}
+        and len({getattr(c, name) for c in (own if name.startswith("correction_") else configs)})
+        > 1
+    ]
+
+
+def _text(value: Any) -> str:
+    return ("×".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)

@@ -1,0 +1,70 @@
+"""Paths in the plane, before and after adaptation."""
+
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from metarl.analysis.runs import Comparison, LoggedRun
+from metarl.envs.base import Task
+from metarl.envs.points import PointFamily
+from metarl.errors import UsageError
+from metarl.experiment.figures import add_legend, saved_figure
+from metarl.experiment.trained_run import TrainedRun, load_run
+
+_GOALS, _PATHS = 4, 10
+_BEFORE, _AFTER = "0.65", "tab:blue"
+_GOAL = {"marker": "*", "markersize": 15, "color": "tab:orange", "mec": "black", "ls": "none"}
+
+
+def save_trajectories(comparison: Comparison, path: Path, seed: int = 1) -> None:
+    """A row for the first seed of each group. Rows of one benchmark show the same goals."""
+    rows = [
+        (f"{benchmark}: {label}", *_load(runs[0]))
+        for benchmark, groups in comparison.items()
+        for label, runs in groups.items()
+    ]
+    with saved_figure(path, 0.4 + 3.2 * len(rows)) as figure:
+        parts = figure.subfigures(len(rows), squeeze=False)
+        for part, (title, run, extent) in zip(parts.flat, rows, strict=True):
+            part.suptitle(f"{title} (seed {run.config.seed})", wrap=True)
+            tasks = run.tasks(goals=_GOALS, seed=seed)
+            one_of_each_class = tasks[:: len(tasks) // _GOALS]
+            panels = part.subplots(1, _GOALS, sharey=True)
+            for axes, task in zip(panels, one_of_each_class, strict=True):
+                _draw_task(axes, run, task, seed)
+                axes.set(xlim=(-extent, extent), ylim=(-extent, extent), aspect="equal")
+        add_legend(
+            parts.flat[-1],
+            [
+                ("before adaptation", Line2D([], [], color=_BEFORE)),
+                ("after adaptation", Line2D([], [], color=_AFTER)),
+                ("end of an episode", Line2D([], [], color="black", marker=".", ls="none")),
+                ("goal", Line2D([], [], **_GOAL)),
+            ],
+        )
+
+
+def _load(logged: LoggedRun) -> tuple[TrainedRun, float]:
+    """The run, and half the side of its picture."""
+    if logged.config is None:
+        raise UsageError(f"--trajectories needs a run folder, and {logged.name} is only a log")
+    run = load_run(logged.path.parent)
+    if not isinstance(run.family, PointFamily):
+        raise UsageError(
+            f"--trajectories is for navigation and corners, and {logged.name} is a run on "
+            f"{run.config.benchmark}: try `metarl video`"
+        )
+    return run, 1.5 * run.family.extent
+
+
+def _draw_task(axes: Axes, run: TrainedRun, task: Task, seed: int) -> None:
+    phases = run.sample(task, test_episodes=_PATHS, seed=seed).phases
+    returns = []
+    for episodes, color in ((phases[0].episodes, _BEFORE), (phases[-1].episodes, _AFTER)):
+        for positions in episodes.observations.split(episodes.lengths.tolist())[:_PATHS]:
+            axes.plot(*positions.numpy().T, color=color, linewidth=0.7, alpha=0.6)
+            axes.plot(*positions[-1].numpy(), color=color, marker=".", mec="black", zorder=3)
+        returns.append(float(episodes.sum_per_episode(episodes.rewards).mean()))
+    axes.plot(*task.value, zorder=4, **_GOAL)
+    axes.set_title(f"return {returns[0]:.1f} → {returns[1]:.1f}")

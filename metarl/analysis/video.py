@@ -1,0 +1,113 @@
+"""`metarl video`: one task before and after adaptation, side by side in a GIF."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from metarl.analysis.filming import Film, film
+from metarl.analysis.opengl import require_gl
+from metarl.envs.base import Split, Task
+from metarl.envs.metaworld import MetaWorldFamily
+from metarl.envs.metaworld.tasks import VERSION_SUFFIX
+from metarl.errors import UsageError, unknown_choice
+from metarl.experiment.run_folder import write_atomically
+from metarl.experiment.trained_run import TrainedRun
+
+# In pixels.
+_SIDE, _GAP, _HEADER = 320, 6, 64
+_FRAME_MILLISECONDS, _LAST_FRAME_MILLISECONDS = 60, 1200
+
+
+def save_video(
+    run: TrainedRun,
+    path: Path,
+    *,
+    task: str | None = None,
+    split: Split = "test",
+    steps: int | None = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+) -> None:
+    """Both sides share their start and their action noise, so only the policy differs."""
+    chosen = _choose_task(run, task, split, seed)
+    if isinstance(run.family, MetaWorldFamily):
+        require_gl()
+    steps = run.config.inner_steps if steps is None else steps
+    stream = (*run.stream(seed), 1)  # apart from the episodes of the adaptation
+    before = film(run.family, chosen, stream, run.policy)
+    adapted = run.adapt(chosen, steps=steps, episodes=episodes, seed=seed)
+    sides = {
+        "before adaptation": before,
+        f"after {steps} step{'s' * (steps != 1)}": film(run.family, chosen, stream, adapted),
+    }
+    title = ": ".join(dict.fromkeys([run.config.benchmark, chosen.name]))
+    if isinstance(chosen.value, float) and chosen.name == run.config.benchmark:
+        title += f": {chosen.value:.2f}"  # a target speed cannot be seen
+    write_atomically(path, _as_gif(_side_by_side(title, sides)))
+
+
+def _choose_task(run: TrainedRun, name: str | None, split: Split, seed: int | None) -> Task:
+    def by_name(side: Split) -> dict[str, Task]:
+        return {task.name: task for task in run.tasks(side, seed=seed)}
+
+    tasks = by_name(split)
+    if name is None:
+        return next(iter(tasks.values()))
+    spellings = (name, name + VERSION_SUFFIX)
+    for spelling in spellings:
+        if spelling in tasks:
+            return tasks[spelling]
+    other: Split = "train" if split == "test" else "test"
+    if by_name(other).keys() & set(spellings):
+        raise UsageError(f"{name} is not in the {split} split: add --split {other}")
+    raise unknown_choice(f"{split} task", name, tasks)
+
+
+def _side_by_side(title: str, sides: dict[str, Film]) -> list[Image.Image]:
+    first = next(iter(sides.values())).frames[0]
+    height = round(np.clip(_SIDE * first.shape[0] / first.shape[1], 32, 2 * _SIDE))
+    backdrop = Image.new("RGB", (2 * _SIDE + _GAP, _HEADER + height), (40, 40, 40))
+    draw = ImageDraw.Draw(backdrop)
+    # Pillow's own font has no accents.
+    font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 14)
+    draw.text((backdrop.width / 2, 12), " ".join(title.split()), font=font, anchor="mm")
+    lefts = (0, _SIDE + _GAP)
+    for left, (label, side) in zip(lefts, sides.items(), strict=True):
+        for y, text in ((34, label), (52, _outcome(side))):
+            draw.text((left + _SIDE / 2, y), text, font=font, anchor="mm")
+
+    frames = []
+    for index in range(max(len(side.frames) for side in sides.values())):
+        frames.append(backdrop.copy())
+        for left, side in zip(lefts, sides.values(), strict=True):
+            picture = side.frames[min(index, len(side.frames) - 1)]  # an ended episode stands still
+            frames[-1].paste(_as_image(picture).resize((_SIDE, height)), (left, _HEADER))
+    return frames
+
+
+def _outcome(side: Film) -> str:
+    text, successes = f"return {float(side.episode.rewards.sum()):.1f}", side.episode.successes
+    return text if successes is None else f"{text}, {'success' if successes[0] else 'no success'}"
+
+
+def _as_image(picture: np.ndarray) -> Image.Image:
+    if picture.ndim != 3 or picture.shape[2] not in (3, 4) or picture.dtype != np.uint8:
+        raise UsageError(
+            f"render() must return an (H, W, 3) uint8 picture, not {picture.shape} {picture.dtype}"
+        )
+    return Image.fromarray(picture).convert("RGB")
+
+
+def _as_gif(frames: Sequence[Image.Image]) -> bytes:
+    # With one palette and no dithering, a pixel that stays the same costs nothing.
+    examples = np.concatenate([np.asarray(frame) for frame in frames[:: -(-len(frames) // 8)]])
+    palette = Image.fromarray(examples).quantize(255, Image.Quantize.FASTOCTREE)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    durations = [_FRAME_MILLISECONDS] * len(rest) + [_LAST_FRAME_MILLISECONDS]
+    content = io.BytesIO()
+    first.save(content, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+    return content.getvalue()
