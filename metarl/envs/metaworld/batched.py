@@ -40,8 +40,11 @@ class _Batch(BatchedEnv):
         self._recorder = Recorder(self._scene.probes, self._simulations)
 
         # The hand is welded to a mocap body, which actions move.
-        self._controls = [(data, data.mocap_pos[0], data.ctrl) for data in self._simulations]
-        self._mocap = np.array([mocap for _, mocap, _ in self._controls])
+        self._controls = [
+            (data, data.mocap_pos[0], data.body("mocap").xpos, data.ctrl)
+            for data in self._simulations
+        ]
+        self._mocap = np.array([data.mocap_pos[0] for data in self._simulations])
         self._mocap_low = self._start.attributes["mocap_low"]
         self._mocap_high = self._start.attributes["mocap_high"]
         self._pads = [self._model.geom(name).id for name in ("leftpad_geom", "rightpad_geom")]
@@ -90,12 +93,11 @@ class _Batch(BatchedEnv):
     def _simulate(self, fingers: np.ndarray) -> None:
         """Stock's `mj_step` five times and `mj_forward`, to the last bit."""
         model = self._model
-        for k, (data, mocap, control) in enumerate(self._controls):
-            mocap[:] = self._mocap[k]
+        for k, (data, mocap, mocap_body, control) in enumerate(self._controls):
+            mocap[:] = mocap_body[:] = self._mocap[k]
             control[:] = fingers[k]
             # Only the mocap body has moved since the last forward pass, and it touches nothing.
-            # So the first substep can keep that pass's contacts, inertias and passive forces.
-            mujoco.mj_kinematics(model, data)
+            # So the first substep can keep that pass's kinematics, contacts and inertias.
             mujoco.mj_makeConstraint(model, data)
             mujoco.mj_referenceConstraint(model, data)
             mujoco.mj_forwardSkip(model, data, _VELOCITIES_KNOWN, True)

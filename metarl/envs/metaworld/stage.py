@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from metarl.envs.base import Task
+from metarl.envs.metaworld.models import model_without_visuals
 from metarl.envs.metaworld.stability import StabilityGuard
 from metarl.envs.metaworld.stock import ReusableEnv
 
@@ -64,28 +65,8 @@ class Stage:
 
 def _env_without_visuals(class_name: str) -> Any:
     def initialize(env: Any) -> tuple[mujoco.MjModel, mujoco.MjData]:
-        model = _model_without_visuals(env.fullpath)
+        model = model_without_visuals(env.fullpath)
         return model, mujoco.MjData(model)
 
     stock_class = metaworld.ALL_V3_ENVIRONMENTS[class_name]
     return type(stock_class.__name__, (stock_class,), {"_initialize_simulation": initialize})()
-
-
-def _model_without_visuals(path: str) -> mujoco.MjModel:
-    """The model less what only a picture needs, which is most of its size."""
-    spec = mujoco.MjSpec.from_file(path)
-    lowest, highest = spec.compiler.inertiagrouprange
-    for geom in spec.geoms:
-        collides, weighs = geom.contype or geom.conaffinity, lowest <= geom.group <= highest
-        # Meta-World observes some decorative shapes, by name.
-        if not (collides or weighs or geom.name):
-            geom.delete()
-    used = {geom.meshname for geom in spec.geoms}
-    for mesh in spec.meshes:
-        if mesh.name not in used:
-            mesh.delete()
-    for material in spec.materials:
-        material.textures = [""] * mujoco.mjtTextureRole.mjNTEXROLE.value
-    for element in (*spec.textures, *spec.cameras, *spec.lights):
-        element.delete()
-    return spec.compile()

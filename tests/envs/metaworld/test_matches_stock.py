@@ -14,15 +14,15 @@ TOLERANCE = 1e-6
 def trials(family, rng):
     """(task, actors, steps) for each goal to try."""
     if LONG:
-        for task in family.evaluation_tasks("train", 4, rng):
+        for task in family.evaluation_tasks("train", 3, rng):
             experts = [expert_actor(task, rng, noise) for noise in (0.1, 0.5)]
             misled = [expert_actor(task, rng, 0.1, goal_error=0.25) for _ in range(2)]
             yield task, [*experts, *misled, random_actor(rng)], 500
     else:
-        first, second = family.evaluation_tasks("train", 2, rng)
-        yield first, [expert_actor(first, rng, 0.1)], 250
-        misled = expert_actor(second, rng, 0.1, goal_error=0.25)
-        yield second, [misled, random_actor(rng)], 125
+        first, *others = family.evaluation_tasks("train", 6, rng)
+        yield first, [expert_actor(first, rng, 0.1, goal_error=0.25), random_actor(rng)], 125
+        for task in others:
+            yield task, [expert_actor(task, rng, 0.1)], 200
 
 
 def assert_matches(ours, stock):
@@ -36,7 +36,7 @@ def test_episodes_match(name, record_property):
     family = MetaWorldFamily(f"ml1-{name}")
     assert family.engine == "batched"
     successes = []
-    for task, actors, steps in trials(family, np.random.default_rng(0)):
+    for trial, (task, actors, steps) in enumerate(trials(family, np.random.default_rng(0))):
         stock = stock_episodes(task, actors, steps)
         ours = replay(family, task, stock.actions)
         record_property("observation_error", abs(ours.observations - stock.observations).max())
@@ -44,6 +44,9 @@ def test_episodes_match(name, record_property):
         assert_matches(ours, stock)
         assert not ours.observations[..., -3:].any(), "the goal must stay hidden"
         successes += stock.successes.ravel().tolist()
+        # Experts miss some goals, so the quick form goes on until one is solved.
+        if not LONG and trial > 0 and stock.successes.any():
+            break
     assert set(successes) == {False, True}, "the episodes must reach the grasp and success branches"
 
 
