@@ -11,6 +11,8 @@ from typing import Any, Literal, Self
 
 from metarl.errors import UsageError, unknown_choice
 
+LARGEST = 1e18  # of any number: it fits an int64, and its square a float32
+
 
 def setting(
     default: Any,
@@ -18,7 +20,7 @@ def setting(
     *,
     least: float | None = None,
     above: float | None = None,
-    most: float | None = None,
+    most: float = LARGEST,
 ) -> Any:
     return field(
         default=default, metadata={"help": help, "least": least, "above": above, "most": most}
@@ -89,7 +91,7 @@ def _checked(name: str, value: Any, kind: Any, limits: Mapping[str, Any]) -> Any
         raise refuse(f"at least {limits['least']}")
     if limits["above"] is not None and value <= limits["above"]:
         raise refuse(f"above {limits['above']}")
-    if limits["most"] is not None and not value <= limits["most"]:
+    if value > limits["most"]:
         raise refuse(f"at most {limits['most']}")
     return kind(value)
 

@@ -23,13 +23,17 @@ def add_commands(commands: Any) -> None:
 
 def train(config: Path | None = None, out: Path | None = None, **flags: Any) -> None:
     """Meta-train a policy."""
-    from metarl.experiment.components import build
+    from metarl.experiment.components import build, build_family
     from metarl.experiment.config import resolve_config
     from metarl.experiment.context import ExperimentContext, wrap_experiment
+    from metarl.experiment.limits import find_device, require_memory
     from metarl.experiment.runner import LocalRunner
 
     settings = resolve_config(flags, config)
-    components = build(settings)
+    find_device(settings.device)
+    family = build_family(settings)
+    require_memory(settings, family.spec)  # before the policy is allocated
+    components = build(settings, family)
 
     @wrap_experiment(name=f"{settings.benchmark}/{settings.algo}/seed-{settings.seed}", log_dir=out)
     def experiment(ctxt: ExperimentContext) -> None:

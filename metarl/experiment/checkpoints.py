@@ -1,6 +1,7 @@
 """`checkpoint.pt`: all that a run needs to go on, as tensors and plain data."""
 
 import io
+import zipfile
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from metarl.settings import Config
 
 FORMAT = "metarl checkpoint"
 VERSION = 1
+_DIRECTORY_FLAG = 0x10
 
 
 @dataclass(frozen=True)
@@ -31,15 +33,26 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     content = {"format": FORMAT, "version": VERSION, **vars(checkpoint)}
     buffer = io.BytesIO()
     torch.save(content | {"config": checkpoint.config.as_dict()}, buffer)
+    buffer.seek(0)
+    if others := torch.serialization.get_unsafe_globals_in_checkpoint(buffer):
+        raise UsageError(
+            "a checkpoint holds only tensors and plain Python data, but the algorithm's "
+            f"state_dict needs {', '.join(sorted(others))}: convert with torch.as_tensor or float"
+        )
     write_atomically(folder / CHECKPOINT, buffer.getvalue())
 
 
 def load_checkpoint(folder: Path) -> Checkpoint:
     path = folder / CHECKPOINT
-    if not path.is_file():
-        raise UsageError(f"{folder} is not a run folder: it has no {CHECKPOINT}")
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        data = path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        raise UsageError(f"{folder} is not a run folder: it has no {CHECKPOINT}") from None
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    try:
+        _verify(data)
+        content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
     except Exception:  # a bad file fails in whichever of zip, pickle or torch meets it first
         raise UsageError(
             f"{path} is truncated, damaged or not a metarl checkpoint, which holds only tensors "
@@ -47,10 +60,23 @@ def load_checkpoint(folder: Path) -> Checkpoint:
         ) from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise UsageError(f"{path} is not a metarl checkpoint")
-    if content["version"] > VERSION:
+    if content.get("version") not in range(1, VERSION + 1):
         raise UsageError(
-            f"{path} has format version {content['version']}, and this metarl reads up to "
+            f"{path} has format version {content.get('version')}, and this metarl reads up to "
             f"{VERSION}: upgrade metarl"
         )
-    values = {field.name: content[field.name] for field in fields(Checkpoint)}
-    return Checkpoint(**values | {"config": Config.from_mapping(content["config"])})
+    try:
+        values = {field.name: content[field.name] for field in fields(Checkpoint)}
+        return Checkpoint(**values | {"config": Config.from_mapping(content["config"])})
+    except KeyError as error:
+        raise UsageError(f"{path} is not a whole metarl checkpoint: it lacks {error}") from None
+    except UsageError as error:
+        raise UsageError(f"{path} may be from a newer metarl: {error}") from None
+
+
+def _verify(data: bytes) -> None:
+    """torch writes each entry's CRC but never checks it, so a flipped bit would load."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        # For an entry marked as a directory, torch returns uninitialised memory.
+        if archive.testzip() or any(e.external_attr & _DIRECTORY_FLAG for e in archive.infolist()):
+            raise zipfile.BadZipFile

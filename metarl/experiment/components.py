@@ -6,7 +6,7 @@ from metarl.algos import MAML, find_algorithm
 from metarl.algos.family import algorithm_name
 from metarl.envs.base import TaskFamily
 from metarl.envs.registry import make_family
-from metarl.errors import unknown_choice
+from metarl.errors import UsageError, unknown_choice
 from metarl.experiment.meta_evaluator import MetaEvaluator
 from metarl.importing import import_object, import_path
 from metarl.policies import CategoricalMLPPolicy, GaussianMLPPolicy, Policy
@@ -27,12 +27,7 @@ class Components(NamedTuple):
 def build(config: Config, family: TaskFamily | None = None) -> Components:
     """A run's objects, untrained. `family` stands in for the benchmark that `config` names."""
     algorithm = find_algorithm(config.algo)
-    family = family or make_family(
-        config.benchmark,
-        seed=config.seed if config.goal_seed is None else config.goal_seed,
-        engine=config.engine,
-        max_episode_length=config.max_episode_length,
-    )
+    family = family or build_family(config)
     set_seed(config.seed)
     return Components(
         algorithm(_build_policy(config, family.spec), **config.as_dict(AlgorithmSettings)),
@@ -41,9 +36,21 @@ def build(config: Config, family: TaskFamily | None = None) -> Components:
     )
 
 
+def build_family(config: Config) -> TaskFamily:
+    return make_family(
+        config.benchmark,
+        seed=config.seed if config.goal_seed is None else config.goal_seed,
+        engine=config.engine,
+        max_episode_length=config.max_episode_length,
+    )
+
+
 def _build_policy(config: Config, spec: EnvSpec) -> Policy:
     if ":" in config.policy:
-        return import_object(config.policy)(spec)
+        kind = import_object(config.policy)
+        if not (isinstance(kind, type) and issubclass(kind, Policy)):
+            raise UsageError(f"--policy {config.policy} is not a subclass of metarl.Policy")
+        return kind(spec)
     if config.policy != "mlp":
         raise unknown_choice("policy", config.policy, ["mlp", "module:Class"])
     kind = CategoricalMLPPolicy if spec.discrete else GaussianMLPPolicy
@@ -52,7 +59,7 @@ def _build_policy(config: Config, spec: EnvSpec) -> Policy:
 
 def describe(algo: Any, family: TaskFamily, evaluator: MetaEvaluator, **run: Any) -> Config:
     """The config from which `build` makes these objects again."""
-    policy = getattr(algo, "policy", None)
+    policy = algo.policy
     is_mlp = type(policy) in (CategoricalMLPPolicy, GaussianMLPPolicy)
     goal_seed = getattr(family, "seed", None) if hasattr(family, "engine") else None
     values = {

@@ -41,6 +41,6 @@ def wrap_experiment(
         finally:
             if not log_dir:
                 with contextlib.suppress(OSError):
-                    folder.rmdir()  # only if the function wrote nothing
+                    os.removedirs(folder)  # only if the function wrote nothing
 
     return experiment

@@ -1,16 +1,39 @@
 """Refusing, before any work, what this machine cannot run."""
 
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
 import psutil
 import torch
 
 from metarl.algos.leave_one_out import MAX_FOLDS
 from metarl.errors import UsageError
+from metarl.sampling.choice import usable_cores
 from metarl.settings import Config
 from metarl.spec import EnvSpec
+from metarl.validation import flag
 
 PROCESS_BYTES = 300e6  # an interpreter with torch loaded
 # float32 values that autograd keeps for each step and hidden unit, averaged over the batches.
 GRAPH_VALUES = 6
+PARAMETER_COPIES = 4  # for each task and batch: stored, adapted, and the gradients of both
+GOAL_BYTES = 2000  # a meta-test's task, job and scores
+# A modest value of each setting that memory grows with, to find the one most worth lowering.
+MODEST: dict[str, Any] = {
+    "workers": 1,
+    "meta_batch_size": 10,
+    "episodes_per_task": 5,
+    "max_episode_length": 500,
+    "hidden_sizes": (100, 100),
+    "inner_steps": 1,
+    "adaptation_episodes": 10,
+    "test_episodes": 3,
+    "test_goals": 10,
+    "final_test_goals": 10,
+}
 
 
 def find_device(name: str) -> torch.device:
@@ -30,26 +53,47 @@ def find_device(name: str) -> torch.device:
     return device
 
 
-def estimate_memory(config: Config, spec: EnvSpec, cores: int) -> float:
-    """Bytes for one iteration, if every episode runs to the horizon."""
-    task_steps = config.episodes_per_task * spec.max_episode_length * (config.inner_steps + 1)
+def estimate_memory(config: Config, spec: EnvSpec) -> float:
+    """Bytes for one iteration and its meta-test, if every episode runs to the horizon."""
+    cores = config.workers or usable_cores()
+    horizon, batches = config.max_episode_length or spec.max_episode_length, config.inner_steps + 1
+    widths = (spec.observation_size, *config.hidden_sizes, spec.action_size)
+    parameters = 4 * PARAMETER_COPIES * sum((a + 1) * b for a, b in pairwise(widths))
+
+    # Bytes for each step.
     stored = 4 * (spec.observation_size + 3 * spec.action_size + 4)
-    graph = 4 * GRAPH_VALUES * (sum(config.hidden_sizes) + spec.action_size)
+    graph = 4 * GRAPH_VALUES * sum(widths[1:])
     fisher = graph * config.fisher_subsample if config.meta_optimizer == "trpo" else 0
-    baseline_fit = 8 * (4 * spec.observation_size + 4 * MAX_FOLDS)
-    at_once = min(cores, config.meta_batch_size)
-    return (
-        PROCESS_BYTES * (cores + 1 if cores > 1 else 1)
-        + task_steps * config.meta_batch_size * (stored + fisher)
-        + task_steps * at_once * (graph + baseline_fit)
-    )
+    in_progress = graph + 8 * (4 * spec.observation_size + 4 * MAX_FOLDS)  # with the baseline's fit
+
+    tasks, episodes, goals = config.meta_batch_size, config.episodes_per_task, 0
+    kept = tasks * batches * (episodes * horizon * (stored + fisher) + parameters)
+    if config.evaluate_every:
+        episodes = max(episodes, config.adaptation_episodes or 0, config.test_episodes)
+        goals = max(config.test_goals, config.final_test_goals)
+    working = min(cores, tasks) * batches * episodes * horizon * in_progress
+    return PROCESS_BYTES * (cores + 1 if cores > 1 else 1) + kept + working + goals * GOAL_BYTES
 
 
-def require_memory(config: Config, spec: EnvSpec, cores: int) -> None:
-    needed, available = estimate_memory(config, spec, cores), psutil.virtual_memory().available
+def available_memory(system: Path = Path("/")) -> float:
+    """Free bytes, within the limit of a container or a cluster job, which psutil does not see."""
+    limits = [psutil.virtual_memory().available]
+    with suppress(OSError):
+        group = Path((system / "proc/self/cgroup").read_text().rpartition("::/")[2].strip())
+        for level in (group, *group.parents):
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                limits.append(int((system / "sys/fs/cgroup" / level / "memory.max").read_text()))
+    return min(limits)
+
+
+def require_memory(config: Config, spec: EnvSpec) -> None:
+    needed, available = estimate_memory(config, spec), available_memory()
     if needed > available:
-        flags = "--meta-batch-size, --episodes-per-task or --fisher-subsample"
         raise UsageError(
             f"an iteration needs about {needed / 1e9:,.1f} GB and {available / 1e9:,.1f} GB are "
-            f"free: lower {'--workers' if PROCESS_BYTES * cores > needed / 2 else flags}"
+            f"free: lower {flag(_costliest_setting(config, spec))}"
         )
+
+
+def _costliest_setting(config: Config, spec: EnvSpec) -> str:
+    return min(MODEST, key=lambda n: estimate_memory(replace(config, **{n: MODEST[n]}), spec))

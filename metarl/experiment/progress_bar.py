@@ -1,5 +1,6 @@
 """The one line that the terminal shows of each iteration."""
 
+import threading
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 from tqdm import tqdm
 
 from metarl.performance import OVERALL
+
+# tqdm's own is a semaphore between processes, which is reported as leaked after a kill.
+tqdm.set_lock(threading.RLock())
 
 
 class ProgressBar:

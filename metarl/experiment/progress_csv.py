@@ -1,17 +1,13 @@
-"""`progress.csv` as a dowel output.
+"""Writing `progress.csv`.
 
-dowel's own empties the file when it is reopened and orders columns differently in each process.
+dowel's own output empties the file when it is reopened and orders columns differently in each
+process.
 """
 
 import csv
 import io
 import numbers
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
-
-from dowel import LogOutput, TabularInput
-
-from metarl.experiment.run_folder import write_atomically
 
 # A spreadsheet would run a cell that starts like this, or drop its leading apostrophe.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -25,36 +21,30 @@ def unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
-class ProgressCsv(LogOutput):
+class ProgressCsv:
     """Columns keep the order in which they first appear. A row leaves blank what it lacks."""
 
-    def __init__(self, path: Path, text: str = "") -> None:
-        self._path = path
+    def __init__(self, text: str = "") -> None:
         self.text = text
         self._columns = next(csv.reader(io.StringIO(text, newline="")), [])
 
-    @property
-    def types_accepted(self) -> tuple[type, ...]:
-        return (TabularInput,)
-
-    def record(self, data: TabularInput, prefix: str = "") -> None:
-        row = {escape(name): _cell(value) for name, value in data.as_primitive_dict.items()}
-        data.mark_str()
-        if new := [name for name in row if name not in self._columns]:
+    def append(self, values: Mapping[str, object]) -> dict[str, str]:
+        """Add a row, and return it as `rows` will."""
+        row = {escape(name): _cell(value) for name, value in values.items()}
+        known = set(self._columns)
+        if new := [name for name in row if name not in known]:
             earlier = list(self.rows())
             self._columns += new
             self.text = self._lines([{name: name for name in self._columns}, *earlier])
         self.text += self._lines([row])
-
-    def dump(self, step: int | None = None) -> None:
-        write_atomically(self._path, self.text.encode())
+        return row
 
     def rows(self) -> Iterator[dict[str, str]]:
         return iter(csv.DictReader(io.StringIO(self.text, newline="")))
 
     def _lines(self, rows: Iterable[Mapping[str, str]]) -> str:
         buffer = io.StringIO()
-        csv.DictWriter(buffer, self._columns, lineterminator="\n").writerows(rows)
+        csv.DictWriter(buffer, self._columns).writerows(rows)
         return buffer.getvalue()
 
 

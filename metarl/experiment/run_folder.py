@@ -17,7 +17,7 @@ CONFIG = "config.json"
 CURVES = "curves.png"
 DEBUG_LOG = "debug.log"
 EVALUATION = "evaluation.json"
-EVENTS = "events.out.tfevents.*"
+EVENTS = "events.out.tfevents.*.metarl"
 METADATA = "metadata.json"
 PROGRESS = "progress.csv"
 
@@ -26,20 +26,22 @@ def fresh_folder(name: str) -> Path:
     """Create `runs/<name>`, with -2, -3, ... added to the name until it is a new one."""
     base = Path("runs", name.replace(":", "-"))  # Windows allows no colon
     with _creating(base):
-        base.parent.mkdir(parents=True, exist_ok=True)
         for attempt in count(1):
             folder = base if attempt == 1 else base.with_name(f"{base.name}-{attempt}")
             try:
-                folder.mkdir()
+                folder.mkdir(parents=True)
                 break
             except FileExistsError:
-                continue
+                if not os.path.lexists(folder):  # the obstacle is a parent, such as a broken link
+                    raise
     return folder
 
 
 def require_no_run(folder: Path) -> None:
     for name in (CHECKPOINT, CONFIG, CURVES, DEBUG_LOG, EVALUATION, EVENTS, METADATA, PROGRESS):
-        if existing := next(folder.glob(name), None):
+        with _creating(folder):
+            existing = next(folder.glob(name), None)
+        if existing:
             advice = ", or continue that run with `metarl resume`" if name == CHECKPOINT else ""
             raise UsageError(
                 f"{folder} already holds {existing.name}: choose another folder{advice}"

@@ -1,62 +1,68 @@
-"""A run's dowel outputs: the terminal, debug.log, progress.csv and TensorBoard."""
+"""Where a run's dowel logs go: the terminal, debug.log, progress.csv, TensorBoard and curves."""
 
-import contextlib
 import sys
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from dowel import LogOutput, TabularInput, TensorBoardOutput, logger, tabular
+from dowel import LogOutput, TabularInput, logger, tabular
 from tqdm import tqdm
 
-from metarl.experiment.progress_csv import ProgressCsv, unescape
-from metarl.experiment.run_folder import DEBUG_LOG, EVENTS, PROGRESS, writing
+from metarl.experiment.curves import save_run_curves
+from metarl.experiment.event_file import EventFile
+from metarl.experiment.progress_csv import ProgressCsv
+from metarl.experiment.run_folder import CURVES, DEBUG_LOG, PROGRESS, write_atomically, writing
+
+SECONDS_BETWEEN_CURVES = 120
 
 
-class _Messages(LogOutput):
-    """Text goes above the progress bar and into debug.log. The wide table goes to neither."""
+class RunLog(LogOutput):
+    """An output of dowel's global logger, starting from the rows in a checkpoint's `progress`.
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    @property
-    def types_accepted(self) -> tuple[type, ...]:
-        return (str,)
-
-    def record(self, data: str, prefix: str = "") -> None:
-        tqdm.write(prefix + data, file=sys.stdout)
-        self.note(prefix + data)
-
-    def note(self, text: str) -> None:
-        with writing(self._path), self._path.open("a", encoding="utf-8") as file:
-            file.write(f"{datetime.now():%Y-%m-%d %H:%M:%S} | {text}\n")
-
-
-class _Events(TensorBoardOutput):
-    pass  # a type of our own, so that removing it leaves a user's TensorBoard output alone
-
-
-class RunLog:
-    """Attaches to dowel's global logger, starting from the rows in a checkpoint's `progress`."""
+    However often an algorithm logs the table, an iteration makes one row.
+    """
 
     def __init__(self, folder: Path, progress: str) -> None:
         self._folder = folder
-        self._messages = _Messages(folder / DEBUG_LOG)
-        self._csv = ProgressCsv(folder / PROGRESS, progress)
-        self._csv.dump()
-        # A kill can leave the events a row ahead or behind, so they are written afresh.
-        with writing(folder):
-            for stale in folder.glob(EVENTS):
-                stale.unlink()
-            self._events = _Events(str(folder.resolve()))
-            for iteration, row in enumerate(self._csv.rows()):
-                self._replay(row, iteration)
-        tabular.mark_all()
-        tabular.clear()
-        for output in (self._messages, self._csv, self._events):
-            logger.add_output(output)
+        self._csv = ProgressCsv(progress)
+        self._write_csv()
+        self._events = EventFile(folder, self._csv.rows())
+        self._values: dict[str, Any] = {}
+        self._drawn_at = time.monotonic()
+
+    def __enter__(self) -> "RunLog":
+        _clear_table()
+        logger.add_output(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        logger.remove_output_type(RunLog)
+        _clear_table()
+
+    @property
+    def types_accepted(self) -> tuple[type, ...]:
+        return (str, TabularInput)
+
+    def record(self, data: str | TabularInput, prefix: str = "") -> None:
+        """Text goes above the progress bar and into debug.log. The wide table goes to neither."""
+        if isinstance(data, str):
+            self.note(prefix + data)
+            with suppress(BrokenPipeError):  # as after `| head`, which must not end the run
+                tqdm.write(prefix + data, file=sys.stdout)
+                sys.stdout.flush()
+            return
+        for name, value in data.as_dict.items():
+            # dowel takes tensors and arrays for tables, even those of one number.
+            if isinstance(value, torch.Tensor | np.ndarray) and value.reshape(-1).shape == (1,):
+                value = value.item()
+            if np.isscalar(value):
+                self._values[name] = int(value) if isinstance(value, bool | np.bool_) else value
+                data.mark(name)
 
     @property
     def progress(self) -> str:
@@ -67,35 +73,39 @@ class RunLog:
 
     def note(self, text: str) -> None:
         """Write to debug.log alone."""
-        self._messages.note(text)
+        path = self._folder / DEBUG_LOG
+        with writing(path), path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(f"{datetime.now():%Y-%m-%d %H:%M:%S} | {text}\n")
 
-    def record(self, columns: Mapping[str, Any]) -> None:
+    def add_columns(self, columns: Mapping[str, Any]) -> None:
         for name, value in columns.items():
             tabular.record(name, value)
 
     def end_row(self) -> dict[str, Any]:
         """Add what was recorded, here or on `dowel.tabular`, to `progress`, and return it."""
-        for name, value in tabular.as_dict.items():
-            if isinstance(value, torch.Tensor) and value.numel() == 1:
-                tabular.as_dict[name] = value.item()  # dowel would drop it in silence
         logger.log(tabular)
-        return tabular.as_primitive_dict
+        values, self._values = self._values, {}
+        self._last_row = self._csv.append(values)
+        return values
 
-    def flush(self, iteration: int) -> None:
+    def write_row(self, iteration: int) -> None:
         """Write the ended row to the files."""
-        with writing(self._folder):
-            logger.dump_all(iteration)
+        self._write_csv()
+        self._events.append(self._last_row, iteration)
+        logger.dump_all(iteration)  # for outputs that the user added
         tabular.clear()
+        if time.monotonic() - self._drawn_at > SECONDS_BETWEEN_CURVES:
+            self.draw_curves()
 
-    def close(self) -> None:
-        for output in (self._messages, self._csv, self._events):
-            logger.remove_output_type(type(output))
-        self._events.close()
+    def draw_curves(self) -> None:
+        self._drawn_at = time.monotonic()
+        with writing(self._folder / CURVES):
+            save_run_curves(self._folder)
 
-    def _replay(self, row: Mapping[str, str], iteration: int) -> None:
-        table = TabularInput()
-        for name, cell in row.items():
-            with contextlib.suppress(ValueError):  # blank or text
-                table.record(unescape(name), float(cell))
-        self._events.record(table)
-        self._events.dump(iteration)
+    def _write_csv(self) -> None:
+        write_atomically(self._folder / PROGRESS, self._csv.text.encode())
+
+
+def _clear_table() -> None:
+    tabular.mark_all()  # or dowel warns of each value that no output took
+    tabular.clear()

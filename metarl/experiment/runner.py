@@ -4,13 +4,11 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-from tqdm import tqdm
 
 from metarl.algos import MAML
 from metarl.envs.base import Task
@@ -21,21 +19,17 @@ from metarl.experiment import run_folder
 from metarl.experiment.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from metarl.experiment.components import describe
 from metarl.experiment.context import ExperimentContext
-from metarl.experiment.interruption import explaining_how_to_resume
 from metarl.experiment.limits import find_device, require_memory
 from metarl.experiment.meta_evaluator import MetaEvaluator
-from metarl.experiment.metadata import collect_metadata
+from metarl.experiment.opening import open_run
 from metarl.experiment.progress_bar import ProgressBar
-from metarl.experiment.restoring import load_initial_weights, load_state, rebuild
+from metarl.experiment.restoring import load_initial_weights, load_state, rebuild, require_same_run
 from metarl.policies import Policy
 from metarl.sampling.choice import make_mapper, usable_cores
 from metarl.sampling.mapper import TaskFunction
 from metarl.sampling.rollout import rollout
-from metarl.seeding import Seed, Stream, generator, get_seed
+from metarl.seeding import Seed, Stream, generator, get_seed, seeded_globals
 from metarl.settings import Config, RunnerSettings
-from metarl.validation import flag
-
-SECONDS_BETWEEN_CURVES = 120
 
 
 class LocalRunner:
@@ -54,6 +48,7 @@ class LocalRunner:
         self.total_env_steps = 0
         self._restored: Checkpoint | None = None
         self._init_from: str | None = None
+        self._draws: int | None = None  # seeds handed out in the iteration under way
 
     @property
     def cores(self) -> int:
@@ -68,27 +63,30 @@ class LocalRunner:
         init_from: str | os.PathLike[str] | None = None,
     ) -> None:
         """`env` is a task family, or an environment with `sample_tasks` and `set_task`."""
+        is_ours = isinstance(algo, MAML)
+        if not (hasattr(algo, "train") and hasattr(algo, "policy")):
+            raise UsageError(f"{type(algo).__name__} needs a train(runner) method and a policy")
         self.algo, self.family = algo, as_family(env)
         self.meta_evaluator = meta_evaluator or MetaEvaluator(evaluate_every=0)
-        if self.meta_evaluator.settings.evaluate_every:
-            if not isinstance(algo, MAML):
-                raise UsageError("a MetaEvaluator needs an algorithm that derives from MAML")
-            for goals in ("test_goals", "final_test_goals"):  # too many are refused now, not later
-                count = getattr(self.meta_evaluator.settings, goals)
-                self.meta_evaluator.draw_tasks(self.family, (0,), count)
+        config = self._describe(1)
+        if not is_ours and (config.evaluate_every or init_from is not None):
+            raise UsageError("a MetaEvaluator or init_from needs a subclass of MAML")
+        if is_ours:
+            require_memory(config, self.family.spec)
+            algo.to(self._device)
+        if config.evaluate_every:
+            for goals in (config.test_goals, config.final_test_goals):
+                self.meta_evaluator.draw_tasks(self.family, (0,), goals)  # refuses too many
         if init_from is not None:
             load_initial_weights(algo, Path(init_from))
             self._init_from = str(init_from)
-        if isinstance(algo, MAML):
-            require_memory(self._describe(1), self.family.spec, self.cores)
-            algo.to(self._device)
 
     def train(self, n_epochs: int) -> Any:
         """Start a run of `n_epochs` iterations. Returns what the algorithm's `train` returns."""
         if self.algo is None:
             raise UsageError("call runner.setup(algo, env) before runner.train")
-        self._restored = None
-        return self._run(self._describe(n_epochs))
+        self.step_itr = self.total_env_steps = 0
+        return self._run(self._describe(n_epochs), None)
 
     def restore(self, from_dir: str | os.PathLike[str] | None = None) -> None:
         """Load a run, to continue it in its own folder.
@@ -101,7 +99,7 @@ class LocalRunner:
         self._init_from = checkpoint.config.init_from
         if self.algo is None:
             self.setup(*rebuild(checkpoint))
-        _require_same_run(self._describe(checkpoint.config.iterations), checkpoint.config)
+        require_same_run(self._describe(checkpoint.config.iterations), checkpoint.config)
         load_state(self._stateful(), checkpoint.algorithm, "the checkpoint")
         self.step_itr, self.total_env_steps = checkpoint.iteration, checkpoint.total_env_steps
         self._restored = checkpoint
@@ -115,38 +113,40 @@ class LocalRunner:
             raise UsageError(
                 f"--iterations is the total, and {self.folder} has done {self.step_itr} already"
             )
-        return self._run(config)
+        return self._run(config, self._restored)
 
     def step_epochs(self) -> Iterator[int]:
         """Yield the iterations still to do, and meta-test, log and checkpoint after each."""
-        drawn_at = time.monotonic()
         bar = ProgressBar(self.step_itr, self._config.iterations, self.total_env_steps)
         with closing(bar):
-            while self.step_itr < self._config.iterations:
+            for iteration in range(self.step_itr, self._config.iterations):
                 self._draws = 0
                 self._times: dict[str, float] = defaultdict(float)
-                self.record({"Iteration": self.step_itr, "TotalEnvSteps": None})  # first columns
-                yield self.step_itr
+                self.record({"Iteration": iteration, "TotalEnvSteps": 0})  # the first columns
+                # So that an algorithm which draws from torch or NumPy resumes exactly too.
+                with seeded_globals(generator((self.settings.seed, Stream.TRAINING, iteration))):
+                    yield iteration
+                self._draws = None
+                self.step_itr = iteration  # garage's algorithms add 1 to it themselves
                 with self.timer("Evaluation"):
-                    if self.meta_evaluator.is_due(self.step_itr):
+                    if self.meta_evaluator.is_due(iteration):
                         self._meta_test()
                 self.record({"TotalEnvSteps": self.total_env_steps} | self._times)
                 row = self._log.end_row()
                 self.step_itr += 1
-                self._save(self._log.progress)  # first, so that no file shows a row it lacks
-                self._log.flush(row["Iteration"])
-                self._log.note(f"Iteration {row['Iteration']}: {bar.advance(row)}")
-                if time.monotonic() - drawn_at > SECONDS_BETWEEN_CURVES:
-                    drawn_at = time.monotonic()
-                    self._draw_curves()
+                # First, so that no file shows a row that the checkpoint lacks.
+                save_checkpoint(self.folder, self._checkpoint(self._log.progress))
+                self._log.write_row(iteration)
+                self._log.note(f"Iteration {iteration}: {bar.advance(row)}")
 
     def sample_tasks(self, count: int) -> list[Task]:
         return self.family.sample_tasks(count, generator(self._next_seed()))
 
     def map_tasks(self, function: TaskFunction[Any], tasks: Sequence[Task]) -> list[Any]:
         """`function(family, task, seed)` for each task, in the workers. Results have `n_steps`."""
+        seed = self._next_seed()
         with self.timer("Sampling"):
-            results = self._mapper.map(function, tasks, self._next_seed())
+            results = self._mapper.map(function, tasks, seed)
         self.total_env_steps += sum(result.n_steps for result in results)
         return results
 
@@ -172,7 +172,7 @@ class LocalRunner:
 
     def record(self, columns: Mapping[str, Any]) -> None:
         """Add to this iteration's row."""
-        self._log.record(columns)
+        self._log.add_columns(columns)
 
     @contextmanager
     def timer(self, name: str) -> Iterator[None]:
@@ -181,34 +181,25 @@ class LocalRunner:
         yield
         self._times[f"Time/{name}"] += time.perf_counter() - start
 
-    def _run(self, config: Config) -> Any:
-        self._config = config
-        with ExitStack() as stack:
-            if self._restored is None:
-                run_folder.require_no_run(self.folder)
-            mapper = make_mapper(self.family, self.cores, self.settings.ray_address)
-            self._mapper = stack.enter_context(mapper)
-            stack.enter_context(run_folder.locked(self.folder))
-            if self._restored is None:
-                run_folder.require_no_run(self.folder)
-            progress = "" if self._restored is None else self._restored.progress
-            self._save(progress)
-            stack.enter_context(explaining_how_to_resume(self.folder))
-            run_folder.write_json(self.folder / run_folder.CONFIG, config.as_dict())
-            if not (self.folder / run_folder.METADATA).exists():
-                run_folder.write_json(self.folder / run_folder.METADATA, collect_metadata())
-            (self.folder / run_folder.EVALUATION).unlink(missing_ok=True)
-
+    def _run(self, config: Config, restored: Checkpoint | None) -> Any:
+        # After a stop the objects may be halfway through an update, so they need a new `restore`.
+        self._config, self._restored = config, None
+        start = self._checkpoint(restored.progress if restored else "")
+        with (
+            make_mapper(self.family, self.cores, self.settings.ray_address) as self._mapper,
+            open_run(self.folder, start, is_new=restored is None),
+        ):
+            self._mapper.start()
             # dowel takes a second to import, which the workers use to start.
             from metarl.experiment.run_log import RunLog
 
-            self._log = stack.enter_context(closing(RunLog(self.folder, progress)))
-            self._log.say(f"Training {config.algo} on {config.benchmark} in {self.folder}")
-            result = self.algo.train(self)
-            self._draw_curves()
-            if config.evaluate_every:
-                self._final_test()
-            self._log.say(f"Run folder: {self.folder}")
+            with RunLog(self.folder, start.progress) as self._log:
+                self._log.say(f"Training {config.algo} on {config.benchmark} in {self.folder}")
+                result = self.algo.train(self)
+                self._log.draw_curves()
+                if config.evaluate_every:
+                    self._final_test()
+                self._log.say(f"Run folder: {self.folder}")
         return result
 
     def _meta_test(self) -> None:
@@ -217,24 +208,17 @@ class LocalRunner:
         self.record(self.meta_evaluator.evaluate(self.algo, self._mapper, tasks, seed).columns())
 
     def _final_test(self) -> None:
-        from metarl.experiment.summary import format_summary, summarize
+        from metarl.experiment.evaluation import final_test
+        from metarl.experiment.summary import format_summary
 
-        seed = (self.settings.seed, Stream.EVALUATION)
-        tasks = self.meta_evaluator.draw_tasks(self.family, seed, self._config.final_test_goals)
-        with tqdm(total=len(tasks), desc="Held-out goals", leave=False) as bar:
-            result = self.meta_evaluator.evaluate(
-                self.algo, self._mapper, tasks, seed, on_result=bar.update
-            )
-        summary = summarize(result)
+        parts = (self.algo, self.family, self.meta_evaluator, self._mapper)
+        summary = final_test(*parts, seed=self.settings.seed, iterations=self.step_itr)
         run_folder.write_json(self.folder / run_folder.EVALUATION, summary)
         self._log.say(f"On held-out tasks:\n\n{format_summary(summary)}\n")
 
-    def _draw_curves(self) -> None:
-        from metarl.experiment.curves import save_run_curves
-
-        save_run_curves(self.folder)
-
     def _next_seed(self) -> Seed:
+        if self._draws is None:
+            raise UsageError("sample inside `for _ in runner.step_epochs()`, which sets the seeds")
         self._draws += 1
         return (self.settings.seed, Stream.TRAINING, self.step_itr, self._draws)
 
@@ -245,22 +229,12 @@ class LocalRunner:
     def _stateful(self) -> Any:
         return self.algo if hasattr(self.algo, "state_dict") else self.algo.policy
 
-    def _save(self, progress: str) -> None:
-        checkpoint = Checkpoint(
+    def _checkpoint(self, progress: str) -> Checkpoint:
+        return Checkpoint(
             self._config,
-            getattr(self.family, "rebuilt_by_name", True),
+            isinstance(self.algo, MAML) and getattr(self.family, "rebuilt_by_name", True),
             self.step_itr,
             self.total_env_steps,
             self._stateful().state_dict(),
             progress,
         )
-        save_checkpoint(self.folder, checkpoint)
-        self._restored = checkpoint
-
-
-def _require_same_run(current: Config, saved: Config) -> None:
-    for name, value in current.as_dict().items():
-        if name not in RunnerSettings.kinds() and value != getattr(saved, name):
-            raise UsageError(
-                f"the run was made with {flag(name)} {getattr(saved, name)}, not {value}"
-            )

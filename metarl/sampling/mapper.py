@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
+import cloudpickle
 import torch
 
 from metarl.envs.base import Task, TaskFamily
@@ -55,12 +56,11 @@ def answer(family: Callable[[], TaskFamily], request: bytes) -> bytes:
     Bytes cross the boundary because torch would send tensors through shared-memory files.
     """
     try:
-        reply = pickle.loads(request).run(family())
+        return cloudpickle.dumps(pickle.loads(request).run(family()))
     except (UsageError, RunError) as error:
-        reply = error
+        return pickle.dumps(error)
     except Exception:
-        reply = WorkerError(f"a task failed in a worker:\n\n{traceback.format_exc()}")
-    return pickle.dumps(reply)
+        return pickle.dumps(WorkerError(f"a task failed in a worker:\n\n{traceback.format_exc()}"))
 
 
 def read_answer(reply: bytes) -> Any:
@@ -91,6 +91,9 @@ class TaskMapper(ABC):
     @abstractmethod
     def run(self, jobs: Sequence[Job[Result]]) -> Iterator[tuple[int, Result]]:
         """Each job's index and result, as they finish."""
+
+    def start(self) -> None:  # noqa: B027
+        """Begin any slow start-up now, so that it overlaps the caller's own. Optional."""
 
     def close(self) -> None:  # noqa: B027
         """Stop whatever this mapper started."""

@@ -6,6 +6,7 @@ executor's shared queue, and only its task is run again.
 
 import contextlib
 import functools
+import logging
 import multiprocessing
 import os
 import pickle
@@ -14,9 +15,11 @@ import signal
 import threading
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 
 import cloudpickle
+import psutil
 from loky.backend.process import LokyProcess
 
 from metarl.envs.base import TaskFamily
@@ -24,7 +27,11 @@ from metarl.errors import RunError
 from metarl.sampling.mapper import Job, Result, TaskMapper, answer, read_answer
 
 MAX_ATTEMPTS = 3
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+ENVIRONMENT = dict.fromkeys(
+    # One thread each, and no buffer in which a user's print would be lost when its worker ends.
+    ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PYTHONUNBUFFERED"],
+    "1",
+)
 
 
 class WorkerMapper(TaskMapper):
@@ -32,26 +39,33 @@ class WorkerMapper(TaskMapper):
         self._pickled_family = cloudpickle.dumps(family)
         self._size = workers
         self._workers: list[_Worker] = []
-        self._fill()
+
+    def start(self) -> None:
+        while len(self._workers) < self._size:
+            with _signals_held():
+                self._workers.append(_Worker(self._pickled_family))
 
     def run(self, jobs: Sequence[Job[Result]]) -> Iterator[tuple[int, Result]]:
+        for worker in [worker for worker in self._workers if not worker.is_alive()]:
+            self._bury(worker)  # it died between jobs, so no task is to blame
         waiting = deque(range(len(jobs)))
         deaths: Counter[int] = Counter()
         busy: dict[_Worker, int] = {}
         try:
             while waiting or busy:
-                self._fill()
+                self.start()
                 for worker in self._workers:
                     if waiting and worker not in busy:
                         busy[worker] = waiting.popleft()
                         worker.send(cloudpickle.dumps(jobs[busy[worker]]))
-                ready = wait([worker.pipe for worker in busy])
-                for worker in [worker for worker in busy if worker.pipe in ready]:
+                # With a timeout, since a child of a dead worker may hold its pipe open.
+                wait([worker.pipe for worker in busy], timeout=1)
+                for worker in [worker for worker in busy if worker.is_done()]:
                     reply, index = worker.receive(), busy.pop(worker)
                     if reply is not None:
                         yield index, read_answer(reply)
                         continue
-                    cause = self._remove(worker)
+                    cause = self._bury(worker)
                     deaths[index] += 1
                     if deaths[index] == MAX_ATTEMPTS:
                         raise RunError(
@@ -67,20 +81,23 @@ class WorkerMapper(TaskMapper):
         while self._workers:
             self._remove(self._workers[-1])
 
-    def _fill(self) -> None:
-        while len(self._workers) < self._size:
-            self._workers.append(_Worker(self._pickled_family))
+    def _bury(self, worker: "_Worker") -> str:
+        cause = worker.cause_of_death()
+        logging.getLogger(__name__).warning("A worker died %s.", cause)
+        self._remove(worker)
+        return cause
 
-    def _remove(self, worker: "_Worker") -> str:
-        self._workers.remove(worker)
-        return worker.stop()
+    def _remove(self, worker: "_Worker") -> None:
+        if worker in self._workers:
+            worker.kill()
+            self._workers.remove(worker)
 
 
 class _Worker:
     def __init__(self, pickled_family: bytes) -> None:
         self.pipe, their_end = multiprocessing.Pipe()
         # A fresh interpreter, as with spawn, but one that does not run the user's script again.
-        self._process = LokyProcess(target=_serve, args=(their_end,), env=ONE_THREAD, daemon=True)
+        self._process = LokyProcess(target=_serve, args=(their_end,), env=ENVIRONMENT, daemon=True)
         self._process.start()
         their_end.close()
         # Sent with the first job, so that nothing waits for the worker's imports before then.
@@ -92,23 +109,56 @@ class _Worker:
             for message in messages:
                 self.pipe.send_bytes(message)
 
+    def is_alive(self) -> bool:
+        return self._process.is_alive()
+
+    def is_done(self) -> bool:
+        return bool(wait([self.pipe], timeout=0)) or not self.is_alive()
+
     def receive(self) -> bytes | None:
-        """The answer, or None if the worker died."""
+        """The answer of a worker that is done, or None if it died."""
         try:
-            return self.pipe.recv_bytes()
+            return self.pipe.recv_bytes() if self.is_alive() else None
         except (EOFError, OSError):
             return None
 
-    def stop(self) -> str:
-        """End the process, and say how it ended."""
-        self._process.terminate()
-        self.pipe.close()
-        self._process.join()
+    def cause_of_death(self) -> str:
+        if self.is_alive():
+            self._process.join(timeout=10)  # its pipe can close before it has ended
         code = self._process.exitcode
+        if code is None:
+            return "of a closed pipe"
         if code >= 0:
             return f"with exit status {code}"
-        name = signal.Signals(-code).name
+        name = {number: number.name for number in signal.Signals}.get(-code, f"signal {-code}")
         return f"of {name}" + (" (out of memory?)" if name == "SIGKILL" else "")
+
+    def kill(self) -> None:
+        if self.is_alive():
+            psutil.Process(self._process.pid).kill()  # loky has only SIGTERM, which can be ignored
+        self._process.join()
+        self.pipe.close()
+
+
+@contextlib.contextmanager
+def _signals_held() -> Iterator[None]:
+    """Put off Ctrl-C and SIGTERM: a worker abandoned half-started prints a traceback.
+
+    The worker inherits a blocked SIGINT, which covers its imports until `_serve` ignores it.
+    """
+    held: list[int] = []
+    with contextlib.ExitStack() as stack:
+        stack.callback(lambda: held and signal.raise_signal(held[0]))
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if signal.getsignal(number) is not None:  # None: set from C, and not restorable
+                    previous = signal.signal(number, lambda number, _: held.append(number))
+                    stack.callback(signal.signal, number, previous)
+        if os.name == "posix":
+            resource_tracker.ensure_running()  # loky would start it, and that unblocks SIGINT
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        yield
 
 
 def _serve(pipe: Connection) -> None:

@@ -1,0 +1,43 @@
+"""Taking a run folder for a new or a resumed run."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from metarl.errors import UsageError
+from metarl.experiment import run_folder
+from metarl.experiment.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
+from metarl.experiment.interruption import explaining_how_to_resume
+from metarl.experiment.metadata import collect_metadata
+from metarl.experiment.restoring import can_rebuild
+
+
+@contextmanager
+def open_run(folder: Path, start: Checkpoint, *, is_new: bool) -> Iterator[None]:
+    """Hold `folder`'s lock for a run that goes on from `start`."""
+    if is_new:
+        run_folder.require_no_run(folder)  # so that not even a lock file is added
+    with run_folder.locked(folder):
+        # Another process may have come and gone since we last looked.
+        if is_new:
+            run_folder.require_no_run(folder)
+        elif load_checkpoint(folder).iteration != start.iteration:
+            raise UsageError(f"another process has advanced {folder} meanwhile: resume it again")
+        # First, so that after a kill the folder is either resumable or free for a new run.
+        save_checkpoint(folder, start)
+        with explaining_how_to_resume(_advice(folder, start)):
+            run_folder.write_json(folder / run_folder.CONFIG, start.config.as_dict())
+            if not (folder / run_folder.METADATA).exists():
+                run_folder.write_json(folder / run_folder.METADATA, collect_metadata())
+            if start.iteration < start.config.iterations:  # it scores weights about to change
+                (folder / run_folder.EVALUATION).unlink(missing_ok=True)
+            yield
+
+
+def _advice(folder: Path, checkpoint: Checkpoint) -> str:
+    if not can_rebuild(checkpoint):
+        return f"continue with: runner.setup(...); runner.restore({str(folder)!r}); runner.resume()"
+    path = os.path.join(os.curdir, folder) if str(folder).startswith("-") else str(folder)
+    return f"continue with: metarl resume {shlex.quote(path)}"
