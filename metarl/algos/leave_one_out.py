@@ -1,10 +1,14 @@
-"""SG-MRL's default baseline: what would the return have been without inner episode k?"""
+"""SG-MRL's default baseline: what would the return have been without inner episode k?
+
+With θ′₋ₖ the inner step redone without it, the episode's credit is c_k = J(θ′) − J(θ′₋ₖ).
+"""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.autograd import grad
 
-from metarl.algos.inner_objectives import ratio_increments
+from metarl.algos.inner_objectives import log_likelihood, ratio_increments
 from metarl.algos.learner import Learner
 from metarl.algos.samples import Phase
 from metarl.parameters import Parameters
@@ -15,69 +19,70 @@ MAX_FOLDS = 20
 
 
 @torch.enable_grad()
-def leave_one_out(
-    learner: Learner, inner: Phase, outer: Phase, ratios: str | None = "cumulative"
-) -> tuple[Tensor, float | None]:
-    """The (K,) credits c_k = J(θ′) − J(θ′₋ₖ), and the effective sample size of their ratios.
+def reweighted_credits(
+    learner: Learner, inner: Phase, outer: Phase, *, per_step: bool = False
+) -> tuple[Tensor, float]:
+    """The last inner batch's (K,) credits, and the effective sample size of their ratios.
 
-    θ′₋ₖ is the inner step redone without episode k. Its return is estimated by reweighting the
-    outer episodes, so no new ones are needed.
+    J(θ′₋ₖ) is estimated by reweighting the outer episodes, so no new ones are needed.
     """
     parameters = _leaves(inner.parameters)
     log_probs = learner.predict(parameters, inner.episodes).log_probs
-    folds = torch.arange(len(inner.episodes.lengths)) % MAX_FOLDS
-    weights = _step_weights_without_each(folds, learner, inner).to(log_probs.dtype)
-    if ratios == "linear":
-        return _linearised(learner, parameters, log_probs, weights, inner, outer)[folds], None
-
     rows = []
-    for without_k in weights:
+    for without_k in _weights_without_each_fold(learner, inner):
         adapted = learner.ascend(parameters, log_probs @ without_k, retain_graph=True)
         with torch.no_grad():
             rows.append(learner.predict(adapted, outer.episodes).log_probs - outer.log_probs)
     log_ratios = torch.stack(rows).double()  # (folds, N)
 
-    if ratios == "per-step":
+    if per_step:
         changes, log_weights = log_ratios.expm1(), log_ratios
     else:
         changes = ratio_increments(log_ratios, outer.episodes)
         log_weights = outer.episodes.sum_per_episode(log_ratios)
     shares = log_weights.softmax(-1)
     effective_sample_size = (1 / shares.square().sum(-1)).mean().item() / shares.shape[-1]
-    return -(changes * outer.advantages).mean(-1)[folds], effective_sample_size
+    return -(changes * outer.advantages).mean(-1)[_folds(inner)], effective_sample_size
 
 
-def _step_weights_without_each(folds: Tensor, learner: Learner, inner: Phase) -> Tensor:
+@torch.enable_grad()
+def linear_credits(learner: Learner, phases: Sequence[Phase]) -> Tensor:
+    """c_k ≈ ∇J(θ′) · (θ′ − θ′₋ₖ) for every inner batch, (steps, K): no ratio can degenerate.
+
+    Leaving an episode out only changes the weights on log π in the inner objective, so one
+    derivative by those weights serves every k.
+    """
+    *inner, outer = phases
+    weights = [(phase.advantages / phase.episodes.n_steps).requires_grad_() for phase in inner]
+    parameters = _leaves(inner[0].parameters)
+    for phase, weight in zip(inner, weights, strict=True):
+        log_probs = learner.predict(parameters, phase.episodes).log_probs
+        parameters = learner.ascend(parameters, log_probs @ weight, create_graph=True)
+    gain = log_likelihood(learner.predict(parameters, outer.episodes).log_probs, outer)
+    influences = torch.autograd.grad(gain, weights)
+    credits = [
+        ((weight.detach() - _weights_without_each_fold(learner, phase)) @ influence)[_folds(phase)]
+        for phase, weight, influence in zip(inner, weights, influences, strict=True)
+    ]
+    return torch.stack(credits)
+
+
+def _weights_without_each_fold(learner: Learner, inner: Phase) -> Tensor:
     """(folds, N): a row weights log π to give the inner objective of the other folds' episodes.
 
     The baseline is refitted and the advantages standardised again. Otherwise episode k would stay
     in its own baseline, and bias the estimator.
     """
-    episodes = inner.episodes
+    folds = _folds(inner)
     others = folds.unique()[:, None] != folds
-    advantages = learner.inner_advantages(episodes, others).values
-    return advantages / (others * episodes.lengths).sum(1, keepdim=True)
+    advantages = learner.inner_advantages(inner.episodes, others).values
+    steps = (others * inner.episodes.lengths).sum(1, keepdim=True)
+    return (advantages / steps).to(inner.advantages.dtype)
 
 
-def _linearised(
-    learner: Learner,
-    parameters: Parameters,
-    log_probs: Tensor,
-    weights: Tensor,
-    inner: Phase,
-    outer: Phase,
-) -> Tensor:
-    """c_k ≈ ∇J(θ′) · (θ′ − θ′₋ₖ), which has no ratio to degenerate.
-
-    θ′ is linear in the weights on log π, so one derivative by those weights serves every k.
-    """
-    adapted = _leaves(outer.parameters)
-    gain = (learner.predict(adapted, outer.episodes).log_probs * outer.advantages).mean()
-    outer_gradient = grad(gain, list(adapted.values()), materialize_grads=True)
-    full = (inner.advantages / inner.episodes.n_steps).requires_grad_()
-    stepped = learner.ascend(parameters, log_probs @ full, create_graph=True)
-    (influence,) = grad(list(stepped.values()), full, outer_gradient)
-    return (full.detach() - weights).double() @ influence.double()
+def _folds(inner: Phase) -> Tensor:
+    """(K,): each episode's fold."""
+    return torch.arange(len(inner.episodes.lengths)) % MAX_FOLDS
 
 
 def _leaves(parameters: Parameters) -> Parameters:

@@ -58,7 +58,7 @@ class TaskSample:
     name: str
     phases: list[Phase]
     inner_kl: float  # from the initial to the adapted policy, on the first batch's states
-    credits: Tensor | None = None  # (K,): leave-one-out's c_k for the last inner batch
+    credits: Tensor | None = None  # (S, K): leave-one-out's c_k for the last S inner batches
     effective_sample_size: float | None = None  # of the ratios behind those, from 0 to 1
 
     @property

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from metarl.algos.inner_objectives import log_likelihood
 from metarl.algos.learner import Prediction
-from metarl.algos.leave_one_out import leave_one_out
+from metarl.algos.leave_one_out import linear_credits, reweighted_credits
 from metarl.algos.maml import MAML
 from metarl.algos.meta_objective import TaskTerm
 from metarl.algos.samples import Phase, TaskSample
@@ -60,9 +60,11 @@ class SGMRL(MAML):
     def annotate(self, sample: TaskSample) -> TaskSample:
         if self.settings.correction_baseline != "leave-one-out":
             return sample
-        inner, outer = sample.phases[-2:]
-        credits, size = leave_one_out(self.learner, inner, outer, self.settings.correction_ratios)
-        return replace(sample, credits=credits, effective_sample_size=size)
+        if self.settings.correction_ratios == "linear":
+            return replace(sample, credits=linear_credits(self.learner, sample.phases))
+        per_step = self.settings.correction_ratios == "per-step"
+        credits, size = reweighted_credits(self.learner, *sample.phases[-2:], per_step=per_step)
+        return replace(sample, credits=credits[None], effective_sample_size=size)
 
     def corrections(self, samples: Sequence[TaskSample]) -> list[TaskTerm]:
         returns = [j_tilde(sample.phases[-1]) for sample in samples]
@@ -75,8 +77,8 @@ class SGMRL(MAML):
                 torch.full(phase.episodes.lengths.shape, credit, dtype=torch.float64)
                 for phase in sample.phases[:-1]
             ]
-            if sample.credits is not None:  # leave-one-out is exact for the last inner step only
-                credits[-1] = sample.credits
+            if sample.credits is not None:  # reweighting is exact for the last inner step only
+                credits[-len(sample.credits) :] = sample.credits.unbind()
             weight = self.settings.correction_weight
             assert weight is not None
             terms.append(partial(correction, [weight * credit for credit in credits]))

@@ -1,6 +1,7 @@
 """What the algorithms ask of a policy."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -8,6 +9,9 @@ from torch import Tensor, nn
 
 from metarl.policies.distributions import Distribution
 from metarl.spec import EnvSpec
+
+# From (K, D) observations to (K, A) actions or (K,) choices.
+Actor = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
 class Policy(nn.Module, ABC):
@@ -20,6 +24,15 @@ class Policy(nn.Module, ABC):
     @abstractmethod
     def forward(self, observations: Tensor) -> Distribution:
         """The action distribution for (N, D) observations."""
+
+    def actor(self) -> Actor:
+        """A function that draws actions as this policy does now, for one rollout."""
+
+        @torch.inference_mode()
+        def draw(observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+            return self(torch.from_numpy(observations)).sample(rng).numpy()
+
+        return draw
 
     def observe(self, observations: Tensor) -> None:
         """Take note of (N, D) training observations. Called between iterations only."""

@@ -4,14 +4,15 @@ import math
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from metarl.errors import UsageError
-from metarl.policies.base import Policy
+from metarl.policies.base import Actor, Policy
 from metarl.policies.distributions import Categorical, Gaussian
-from metarl.policies.normalizer import ObservationNormalizer
+from metarl.policies.normalizer import LIMIT, ObservationNormalizer
 from metarl.settings import PolicySettings
 from metarl.spec import EnvSpec
 
@@ -87,6 +88,30 @@ class GaussianMLPPolicy(MLPPolicy):
             raw_scale = linear(features, self.scale_weight, self.scale_bias)
         return Gaussian(self.head(features), self._scale(raw_scale))
 
+    def actor(self) -> Actor:
+        """The usual case in NumPy, whose calls on a few rows cost a fraction of torch's."""
+        is_usual = self.scale_weight is None and self.settings.covariance == "diagonal"
+        if not is_usual or type(self) is not GaussianMLPPolicy:  # a subclass may compute otherwise
+            return super().actor()
+        *hidden, (head_weight, head_bias) = (
+            (_array(layer.weight.T), _array(layer.bias)) for layer in (*self.hidden, self.head)
+        )
+        std, use_tanh = _array(self._scale(self.scale_bias[None])), self._activation is torch.tanh
+        if self.normalizer is not None:
+            centre, factor = _array(self.normalizer.mean), _array(self.normalizer.inverse_std())
+
+        @np.errstate(all="ignore")  # the rollout reports a NaN, with its task
+        def draw(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+            if self.settings.normalize_observations:
+                values = np.minimum(np.maximum((values - centre) * factor, -LIMIT), LIMIT)
+            for weight, bias in hidden:
+                values = values @ weight + bias
+                values = np.tanh(values) if use_tanh else np.maximum(values, 0)
+            mean = values @ head_weight + head_bias
+            return mean + std * rng.standard_normal(mean.shape).astype(mean.dtype)
+
+        return draw
+
     def _scale(self, raw: Tensor) -> Tensor:
         size = self.spec.action_size
         stds = raw[:, :size].clamp(max=MAX_LOG_STD).exp() + self.settings.min_std
@@ -96,6 +121,10 @@ class GaussianMLPPolicy(MLPPolicy):
         unit_lower = torch.diag_embed(torch.ones_like(stds))
         unit_lower[:, rows, columns] = raw[:, size:]
         return stds[:, :, None] * unit_lower
+
+
+def _array(tensor: Any) -> np.ndarray:
+    return tensor.detach().contiguous().numpy()
 
 
 def _layer(inputs: int, outputs: int, gain: float) -> nn.Linear:

@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+# In standard deviations. It tames a coordinate that was constant in training and then moves.
+LIMIT = 10.0
+
 
 class ObservationNormalizer(nn.Module):
     """Standardises by the statistics of all observations given to `update` so far."""
@@ -19,8 +22,10 @@ class ObservationNormalizer(nn.Module):
 
     def forward(self, observations: Tensor) -> Tensor:
         """(N, D) to (N, D)."""
-        # The clamp tames a coordinate that was constant in training and moves in a new task.
-        return ((observations - self.mean) * (self.variance + 1e-6).rsqrt()).clamp(-10, 10)
+        return ((observations - self.mean) * self.inverse_std()).clamp(-LIMIT, LIMIT)
+
+    def inverse_std(self) -> Tensor:
+        return (self.variance + 1e-6).rsqrt()
 
     def update(self, observations: Tensor) -> None:
         """Merge in the statistics of (N, D) observations."""

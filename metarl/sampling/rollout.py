@@ -29,23 +29,23 @@ def _run(
     terminated = np.zeros(len(current), dtype=bool)
     lengths = np.zeros(len(current), dtype=np.int64)
     observations, actions = [], []
-    with torch.inference_mode():
-        for _ in range(horizon):
-            observations.append(current.astype(dtype))
-            actions.append(policy(torch.from_numpy(observations[-1])).sample(rng).numpy())
-            # Before the step: a NaN action makes environments fail in ways that hide its cause.
-            if not np.isfinite(actions[-1][running]).all():
-                _require_finite(observations[-1][running], "observation", task)
-                raise RunError(
-                    f"the policy's actions are not finite in task {task.name!r}; "
-                    "if adaptation diverged, lower --inner-lr"
-                )
-            current, now_terminated, now_truncated = env.step(actions[-1])
-            lengths += running
-            terminated |= running & now_terminated
-            running &= ~(now_terminated | now_truncated)
-            if not running.any():
-                break
+    act = policy.actor()
+    for _ in range(horizon):
+        observations.append(current.astype(dtype))
+        actions.append(act(observations[-1], rng))
+        # Before the step: a NaN action makes environments fail in ways that hide its cause.
+        if not np.isfinite(actions[-1][running]).all():
+            _require_finite(observations[-1][running], "observation", task)
+            raise RunError(
+                f"the policy's actions are not finite in task {task.name!r}; "
+                "if adaptation diverged, lower --inner-lr"
+            )
+        current, now_terminated, now_truncated = env.step(actions[-1])
+        lengths += running
+        terminated |= running & now_terminated
+        running &= ~(now_terminated | now_truncated)
+        if not running.any():
+            break
     rewards, successes = env.outcomes()
     batch = EpisodeBatch.from_padded(
         torch.from_numpy(np.stack(observations, axis=1)),

@@ -90,3 +90,15 @@ def test_the_wrong_kind_of_policy_names_the_right_one():
         GaussianMLPPolicy(DISCRETE)
     with pytest.raises(UsageError, match="use GaussianMLPPolicy"):
         CategoricalMLPPolicy(CONTINUOUS)
+
+
+@pytest.mark.parametrize("extra", [{}, {"activation": "relu", "normalize_observations": True}])
+@pytest.mark.parametrize("settings", GAUSSIANS)
+def test_the_actor_draws_what_the_module_draws(settings, extra):
+    policy = random_policy(settings | extra, 0)
+    policy.observe(torch.randn(9, 2).double())
+    observations = 8 * torch.randn(30, 2).double()
+    np.testing.assert_allclose(
+        policy.actor()(observations.numpy(), np.random.default_rng(0)),
+        policy(observations).sample(np.random.default_rng(0)),
+    )
