@@ -1,0 +1,132 @@
+"""Mapping over a Ray cluster that is already running."""
+
+import functools
+import logging
+import os
+import pickle
+import re
+import socket
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import cloudpickle
+
+from metarl.envs.base import TaskFamily
+from metarl.errors import RunError, UsageError
+from metarl.sampling.mapper import Job, Result, TaskMapper, answer, read_answer
+
+MAX_RETRIES = 3
+CONNECT_SECONDS = 5
+_HOST_AND_PORT = re.compile(r"(?P<host>[\w.-]+|\[[0-9a-fA-F:.]+\]):(?P<port>[0-9]{1,5})")
+
+
+class RayMapper(TaskMapper):
+    """`address` is the head node's HOST:PORT, and this process runs on a node of that cluster.
+
+    Each job takes one CPU. Ray runs it again elsewhere if its worker or its node is lost.
+    """
+
+    def __init__(self, family: TaskFamily, address: str) -> None:
+        host, port = _split_address(address)
+        pickled_family = cloudpickle.dumps(family)
+        self._ray = _import_ray()
+        self._owns_connection = not self._ray.is_initialized()
+        if self._owns_connection:
+            _require_listener(host, port, address)
+            self._connect(address)
+        elif (connected := self._ray.get_runtime_context().gcs_address) != address:
+            raise UsageError(
+                f"this process is connected to the Ray cluster at {connected}, not {address}"
+            )
+        self._family = self._ray.put(pickled_family)
+        self._answer = self._ray.remote(num_cpus=1, max_retries=MAX_RETRIES)(_answer_on_node)
+
+    def run(self, jobs: Sequence[Job[Result]]) -> Iterator[tuple[int, Result]]:
+        pending = {}
+        try:
+            for index, job in enumerate(jobs):
+                # Ray would fetch a bare reference for every job. One in a list stays a reference.
+                pending[self._answer.remote([self._family], cloudpickle.dumps(job))] = index
+            while pending:
+                [finished], _ = self._ray.wait(list(pending))
+                index = pending.pop(finished)
+                yield index, read_answer(self._fetch(finished, jobs[index]))
+        finally:
+            for unwanted in pending:
+                self._ray.cancel(unwanted, force=True)
+
+    def close(self) -> None:
+        """Disconnect, unless the caller had connected. The cluster keeps running."""
+        if self._owns_connection:
+            self._owns_connection = False
+            self._ray.shutdown()
+
+    def _connect(self, address: str) -> None:
+        try:
+            self._ray.init(address=address, logging_level=logging.ERROR)
+        except (OSError, RuntimeError, ValueError, self._ray.exceptions.RayError) as error:
+            self._ray.shutdown()
+            raise UsageError(
+                f"cannot join the Ray cluster at {address}, of which this machine must be a node: "
+                + _one_line(error)
+            ) from None
+
+    def _fetch(self, finished: Any, job: Job[Result]) -> bytes:
+        try:
+            return self._ray.get(finished)
+        except self._ray.exceptions.RayError as error:
+            raise RunError(
+                f"Ray could not run task {job.task.name!r}: {_one_line(error)}"
+            ) from None
+
+
+def _split_address(address: str) -> tuple[str, int]:
+    """Ray takes other forms too, but for those it starts a cluster or picks one by itself."""
+    match = _HOST_AND_PORT.fullmatch(address)
+    if match is None or not 0 < int(match["port"]) < 2**16:
+        raise UsageError(
+            f"--ray-address must be the HOST:PORT of a running cluster's head, not {address!r}; "
+            "metarl never starts a cluster, and uses this machine's cores without that flag"
+        )
+    return match["host"].strip("[]"), int(match["port"])
+
+
+def _import_ray() -> Any:
+    # Ray's 20 attempts to connect would take minutes on a port where something else listens.
+    os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "1")
+    try:
+        import ray
+    except ImportError:
+        raise UsageError("--ray-address needs Ray: install metarl with its [ray] extra") from None
+    return ray
+
+
+def _require_listener(host: str, port: int, address: str) -> None:
+    """Ray itself would keep trying for minutes."""
+    try:
+        socket.create_connection((host, port), CONNECT_SECONDS).close()
+    except (OSError, UnicodeError) as error:
+        raise UsageError(
+            f"no Ray cluster answers at {address} ({error}); start one with `ray start --head`"
+        ) from None
+
+
+def _one_line(error: BaseException) -> str:
+    # An error from a worker prints as a traceback, with the original as its `cause`.
+    return " ".join(str(getattr(error, "cause", None) or error).split())
+
+
+def _answer_on_node(family: list[Any], request: bytes) -> bytes:
+    return answer(functools.partial(_load_family, *family), request)
+
+
+@functools.lru_cache(maxsize=1)
+def _load_family(reference: Any) -> TaskFamily:
+    """Once in each worker process, so that the family keeps the models that it has built."""
+    try:
+        return pickle.loads(_import_ray().get(reference))
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"the Ray node {socket.gethostname()} cannot import {error.name!r}: install it on "
+            "every node, or run from a folder that they all have at the same path"
+        ) from None
