@@ -1,0 +1,48 @@
+import gc
+
+import psutil
+
+from benchmarks.soak import compare
+from metarl.experiment.limits import available_memory
+from metarl.experiment.runner import LocalRunner
+from tests.experiment.tiny_runs import train, without_curves
+
+
+def test_nothing_piles_up_from_iteration_20_to_200(tmp_path, monkeypatch):
+    sample_tasks, process, readings = LocalRunner.sample_tasks, psutil.Process(), []
+
+    def measuring(runner, count):
+        if runner.step_itr in (20, 200):
+            gc.collect()
+            readings.append((len(gc.get_objects()), process.memory_info().rss, process.num_fds()))
+        return sample_tasks(runner, count)
+
+    monkeypatch.setattr(LocalRunner, "sample_tasks", measuring)
+    monkeypatch.setattr("metarl.experiment.run_log.SECONDS_BETWEEN_CURVES", float("inf"))
+    with without_curves():
+        train(tmp_path, "--iterations", 201, "--evaluate-every", 5, "--meta-batch-size", 1)
+    objects, resident, files = (late - early for early, late in zip(*readings, strict=True))
+    assert objects < 180  # fewer than one an iteration: a tiny run's leak would not show in bytes
+    assert resident < 10e6
+    assert files <= 0
+
+
+def test_the_soak_tells_growth_from_warm_up_and_spikes():
+    samples = [
+        {"leak MB": 300 + 2 * i, "warm MB": min(50 * i, 300) + 99 * (i % 9 == 0), "files": i // 20}
+        for i in range(40)
+    ]
+    flat = {name: is_flat for name, (_, _, is_flat) in compare(samples).items()}
+    assert flat == {"leak MB": False, "warm MB": True, "files": False}
+
+
+def test_a_cluster_jobs_limit_counts_as_the_available_memory(tmp_path):
+    for name, text in {
+        "proc/self/cgroup": "0::/job/step\n",
+        "sys/fs/cgroup/job/memory.max": "1000\n",
+        "sys/fs/cgroup/job/step/memory.max": "max\n",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert available_memory(tmp_path) == 1000
+    assert available_memory(tmp_path / "elsewhere") > 1e6

@@ -1,0 +1,62 @@
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+
+import pytest
+
+from metarl.envs.base import Task
+from metarl.envs.points import Navigation
+from metarl.errors import RunError
+from metarl.sampling.mapper import WorkerError
+from metarl.sampling.workers import WorkerMapper
+
+TASKS = [Task("first", 1), Task("second", 2), Task("third", 3)]
+
+
+def echo():
+    """A local function goes by value, which spares the workers importing this module."""
+    return lambda family, task, seed: (task.value, seed)
+
+
+def test_a_mapper_outlives_errors_and_idle_deaths_and_leaves_nothing(monkeypatch):
+    def fail_or_dawdle(family, task, seed):
+        if task.name == "first":
+            return threading.Lock()  # cannot be sent back
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        time.sleep(3600)
+
+    monkeypatch.setattr("metarl.sampling.workers.MAX_ATTEMPTS", 1)
+    others = set(multiprocessing.active_children())
+    with WorkerMapper(Navigation(), 2) as mapper:
+        with pytest.raises(WorkerError, match="cannot pickle"):
+            mapper.map(fail_or_dawdle, TASKS, (7,))
+        (idle,) = set(multiprocessing.active_children()) - others
+        os.kill(idle.pid, signal.SIGKILL)
+        idle.join()
+        assert mapper.map(echo(), TASKS, (7,)) == [(1, (7, 0)), (2, (7, 1)), (3, (7, 2))]
+    assert set(multiprocessing.active_children()) <= others
+
+
+def test_repeated_deaths_stop_with_the_task_and_the_last_cause(tmp_path, caplog):
+    release, pipe_holder = os.fspath(tmp_path / "release"), os.fspath(tmp_path / "holder")
+
+    def die(family, task, seed):
+        if os.path.exists(pipe_holder):
+            sys.exit(5)
+        os.mkdir(pipe_holder)
+        if os.fork() == 0:  # a simulator's own child, which inherits the worker's pipe
+            while not os.path.exists(release):
+                time.sleep(0.1)
+            os._exit(0)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    cause = "died 3 times on task 'first', the last time with exit status 5"
+    try:
+        with WorkerMapper(Navigation(), 1) as mapper, pytest.raises(RunError, match=cause):
+            mapper.map(die, TASKS, (7,))
+    finally:
+        os.mkdir(release)
+    assert "of SIGKILL (out of memory?)" in caplog.text
