@@ -7,6 +7,7 @@ from typing import Any
 _EXPORTS = {
     "advantages": ["discount_cumsum"],
     "algos": ["DiCE", "EMAML", "FOMAML", "LVC", "MAML", "ProMP", "SGMRL"],
+    "analysis.gradients": ["exact_gradients", "sampled_gradients"],
     "analysis.metaworld_agent": ["MetaWorldAgent"],
     "divergences": ["categorical_kl", "gaussian_kl"],
     "envs.registry": ["make_family"],

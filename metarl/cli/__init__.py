@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from metarl.cli import comparing, training, using
+from metarl.cli import comparing, gradients, training, using
 from metarl.errors import RunError, UsageError
 from metarl.experiment.interruption import exiting_on_signals
 
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="metarl", description="Gradient-based meta-reinforcement learning.")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     # Each module imports torch only inside its commands, so that --help and typos are quick.
-    for module in (training, using, comparing):
+    for module in (training, using, comparing, gradients):
         module.add_commands(commands)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may lack a name's letters

@@ -1,0 +1,72 @@
+"""`metarl gradients`."""
+
+import sys
+from collections.abc import Sequence
+from json import dumps
+from pathlib import Path
+from typing import Any
+
+from metarl.cli.flags import add_command, add_settings
+from metarl.errors import UsageError
+from metarl.settings import Config, PolicySettings
+from metarl.validation import flag
+
+CORRECTION = [name for name in Config.kinds() if name.startswith("correction_")]
+SAMPLING = [
+    *("seed", "workers", "ray_address", "engine", "goal_seed", "max_episode_length", "policy"),
+    *("meta_batch_size", "episodes_per_task", "inner_steps", "inner_lr", "learn_inner_lr"),
+    *("discount", "gae_lambda", "value_baseline", "entropy_weight"),
+    *("normalize_inner_advantages", "normalize_outer_advantages"),
+    *PolicySettings.kinds(),
+]
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, "gradients", gradients)
+    add = parser.add_argument
+    add("source", nargs="?", metavar="BENCHMARK", help="a benchmark, or a run folder")
+    add("--mdp", type=Path, metavar="FILE", help="tabular tasks in JSON, to enumerate exactly")
+    add("--json", action="store_true", help="print JSON instead of a table")
+    add("--estimators", nargs="+", metavar="NAME", help="those to compare: all by default")
+    add("--algo", action="append", metavar="module:Class", help="add your own estimator")
+    add("--batches", type=int, metavar="N", help="meta-batches to sample: 30 by default")
+    add("--out", type=Path, metavar="FILE", help="the plot: gradients.png by default")
+    add_settings(parser, [*SAMPLING, *CORRECTION])
+
+
+def gradients(
+    source: str | None = None,
+    mdp: Path | None = None,
+    json: bool = False,
+    estimators: Sequence[str] | None = None,
+    algo: Sequence[str] = (),
+    **flags: Any,
+) -> None:
+    """Compare the meta-gradient estimators.
+
+    With --mdp: the true gradient, and each one's exact mean, bias and variance. With a benchmark
+    or a run folder: variances and cosines over sampled batches. The --correction flags configure
+    the row named sgmrl.
+    """
+    if (source is None) == (mdp is None):
+        raise UsageError("give one of a benchmark, a run folder and --mdp FILE")
+    if mdp is not None and (unused := [name for name in flags if name not in CORRECTION]):
+        raise UsageError(f"{flag(unused[0])} is for a benchmark; with --mdp the file sets it all")
+    Config.from_mapping({name: flags[name] for name in CORRECTION if name in flags})
+
+    from metarl.analysis.gradients import exact_gradients, sampled_gradients
+    from metarl.analysis.gradients.estimators import ESTIMATORS
+
+    names = [*(estimators or ESTIMATORS), *algo]
+    if mdp is not None:
+        exact = exact_gradients(mdp, names, **flags)
+        print(dumps(exact.as_dict()) if json else exact)
+    elif source is not None:
+        from metarl.analysis.gradients.plot import require_plot_path, save_plot
+
+        out = flags.pop("out", Path("gradients.png"))
+        require_plot_path(out)
+        sampled = sampled_gradients(source, names, **flags)
+        print(dumps(sampled.as_dict()) if json else sampled)
+        save_plot(sampled, out)
+        print(f"Plot: {out}", file=sys.stderr)

@@ -1,0 +1,92 @@
+"""The expectation of the training code's gradient, against the true meta-gradient."""
+
+import functools
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+
+from metarl.algos import SGMRL
+from metarl.analysis.gradients import TabularMDP, exact_gradients
+from metarl.analysis.gradients.enumeration import Enumeration
+from metarl.analysis.gradients.tabular_samples import adapt_on
+from tests.analysis.gradients.mdps import FIXTURES, build, chain, chain_values, mean_gradient
+
+NAMES = ["one_step", "normalized", "two_steps"]
+EXPECTED_KEYS = {
+    "sgmrl": "exact",
+    "sgmrl-no-baseline": "exact",
+    "maml": "maml",
+    "fomaml": "fomaml",
+    "lvc": "lvc",
+}
+
+
+@functools.cache
+def measured_and_expected(name):
+    values = json.loads((FIXTURES / f"mdp_{name}.json").read_bytes())
+    expected = values.pop("expected")
+    return exact_gradients(TabularMDP.from_mapping(values), list(EXPECTED_KEYS)), expected
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_fixture(name):
+    result, expected = measured_and_expected(name)
+    assert result.exact.tolist() == pytest.approx(expected["exact"], abs=1e-9, rel=0)
+    for estimator, key in EXPECTED_KEYS.items():
+        mean = result.estimators[estimator].mean.tolist()
+        assert mean == pytest.approx(expected[key], abs=1e-9, rel=0), estimator
+    assert result.estimators["sgmrl"].variance < result.estimators["sgmrl-no-baseline"].variance
+
+
+def test_unbiased_with_three_states_and_actions_from_another_start():
+    rows = [[0.5, 0.5, 0], [0, 0, 1], [1, 0, 0]]
+    task = {"transitions": [rows] * 3, "rewards": [[1, 0, 2], [-1, 3, 0], [0.5, -2, 1]]}
+    logits = [[0.1, 0.5, -0.2], [0, -0.4, 0.3], [0.6, 0, 0.1]]
+    mdp = chain(logits=logits, tasks=[task], start_state=2, episodes_per_task=1)
+    result = exact_gradients(mdp, ["sgmrl", "maml"])
+    assert result.bias("sgmrl") < 1e-12 and result.bias("maml") > 1e-3
+
+
+def test_dice_alone_is_exact_to_first_order_in_the_inner_rate():
+    """It has the true Hessian of the return in expectation, which LVC and MAML lack."""
+    names = ["dice", "lvc", "maml"]
+    coarse, fine = (
+        exact_gradients(chain(inner_lr=rate, episodes_per_task=1), names) for rate in (1e-3, 1e-4)
+    )
+    shrinking = [coarse.bias(name) / fine.bias(name) for name in names]
+    assert shrinking == pytest.approx([100, 10, 10], rel=0.02)
+    assert fine.bias("dice") < 1e-8
+
+
+def with_inner_baseline(mdp):
+    algo = build(SGMRL, mdp, value_baseline="linear")
+    # A baseline fitted to the outer batch is a separate bias, which all estimators share.
+    algo.learner.outer_advantages = replace(algo.learner.outer_advantages, baseline=False)
+    return algo
+
+
+def enumerated_value(mdp):
+    """V of a one-task family, under the training code's own inner step."""
+    algo, every = with_inner_baseline(mdp), Enumeration.of(mdp, mdp.tasks[0])
+    value = 0.0
+    for batch, log_orderings in zip(every.batches, every.log_orderings, strict=True):
+        inner, outer = adapt_on(algo, every, [batch, torch.arange(len(every.states))]).phases
+        drawn = log_orderings + every.log_dynamics[batch].sum() + inner.log_probs.sum()
+        episodes = every.log_dynamics + outer.episodes.sum_per_episode(outer.log_probs)
+        value += drawn.exp() * (episodes.exp() @ every.rewards.sum(1))
+    return value
+
+
+def test_leave_one_out_is_unbiased_with_a_fitted_baseline_and_standardised_advantages():
+    values = chain_values(episodes_per_task=3, normalize_inner_advantages=True)
+    mdp, step = TabularMDP.from_mapping(values), 1e-5
+    differences = [
+        enumerated_value(replace(mdp, logits=mdp.logits + shift))
+        - enumerated_value(replace(mdp, logits=mdp.logits - shift))
+        for shift in step * torch.eye(4, dtype=torch.float64).view(4, 2, 2)
+    ]
+    expected = torch.stack(differences) / (2 * step)
+    gradient = mean_gradient(with_inner_baseline(mdp), mdp)
+    torch.testing.assert_close(gradient, expected, atol=1e-8, rtol=0)
