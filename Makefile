@@ -7,7 +7,7 @@ TOOLS := .venv/.tools-installed
 BENCHMARKS := ml10 ml25 ml45 navigation corners bandit tabular \
 	cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
 
-.PHONY: help install test test-long lint
+.PHONY: help install test test-long lint bench
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z0-9%-]+:.*## / { sub(/%/, "<name>", $$1); printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -27,6 +27,9 @@ test: $(TOOLS) ## run the tests
 
 test-long: $(TOOLS) ## compare all 50 Meta-World classes with stock, over whole episodes
 	METARL_LONG_TESTS=1 $(BIN)/pytest -n auto --maxprocesses 8 tests/envs/metaworld $(ARGS)
+
+bench: $(TOOLS) ## measure speed and memory beside garage and stock Meta-World (minutes)
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 lint: $(TOOLS) ## check style, types and the direction of imports
 	$(BIN)/ruff check .

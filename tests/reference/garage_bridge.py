@@ -1,14 +1,18 @@
 """Our weights and episodes as garage's. Importing this patches modules: see garage_shim.py."""
 
+import contextlib
+import io
+
+import numpy as np
+import torch
+
 from tests import garage_shim
 
 garage_shim.install()
-
-import akro  # noqa: E402
-import numpy as np  # noqa: E402
-import torch  # noqa: E402
-from garage import EnvSpec, EpisodeBatch, StepType  # noqa: E402
-from garage.torch.policies import GaussianMLPPolicy  # noqa: E402
+with contextlib.redirect_stderr(io.StringIO()):  # gym prints that it is unmaintained
+    import akro
+    from garage import EnvSpec, EpisodeBatch, StepType
+    from garage.torch.policies import GaussianMLPPolicy
 
 
 def garage_spec(spec):

@@ -1,0 +1,1 @@
+"""Speed and memory beside garage and stock Meta-World. `__main__` describes the method."""

@@ -1,0 +1,26 @@
+"""The usual policy, which also notes when its process has taken one environment step."""
+
+import itertools
+import json
+import os
+import time
+
+from torch import Tensor
+
+from metarl.policies import GaussianMLPPolicy
+from metarl.policies.distributions import Gaussian
+from metarl.spec import EnvSpec
+
+STAMP_FILE, SETTINGS = "FIRST_STEP_FILE", "FIRST_STEP_POLICY"  # environment variables
+_calls = itertools.count()
+
+
+class StampingPolicy(GaussianMLPPolicy):
+    def __init__(self, spec: EnvSpec) -> None:
+        super().__init__(spec, **json.loads(os.environ[SETTINGS]))
+
+    def forward(self, observations: Tensor) -> Gaussian:
+        if next(_calls) == 1:  # the second call sees the first step's observations
+            with open(os.environ[STAMP_FILE], "a") as file:
+                print(time.time(), file=file)
+        return super().forward(observations)

@@ -1,0 +1,71 @@
+"""What every section measures: a preset's first iteration, at the benchmark's size."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from metarl.algos import MAML
+from metarl.envs.base import Task, TaskFamily
+from metarl.envs.metaworld.tasks import HORIZON
+from metarl.envs.registry import make_family
+from metarl.experiment.components import build
+from metarl.experiment.config import resolve_config
+from metarl.settings import Config
+
+SEED = (1,)
+
+
+@dataclass(frozen=True)
+class Workload:
+    scale: float = 1.0
+    benchmark: str = "ml10"
+
+    @property
+    def horizon(self) -> int:
+        return max(2, round(HORIZON * self.scale))
+
+    @property
+    def size(self) -> dict[str, Any]:
+        """The settings that stay put when a preset is tuned."""
+        return {
+            "meta_batch_size": {"ml10": 20, "ml45": 45}[self.benchmark],
+            "episodes_per_task": 10,
+            "inner_steps": 1,
+            "hidden_sizes": (100, 100),
+            "max_episode_length": self.horizon,
+        }
+
+    @property
+    def steps(self) -> int:
+        return self.size["meta_batch_size"] * self.size["episodes_per_task"] * self.horizon * 2
+
+    def config(self, **settings: Any) -> Config:
+        return resolve_config({"benchmark": self.benchmark} | self.size | settings)
+
+    def family(self) -> TaskFamily:
+        return make_family(self.benchmark, max_episode_length=self.horizon)
+
+    def tasks(self, family: TaskFamily) -> list[Task]:
+        return family.sample_tasks(self.size["meta_batch_size"], np.random.default_rng(SEED))
+
+    def algorithm(self, family: TaskFamily, **settings: Any) -> MAML:
+        """Untrained, and with the same weights at every call."""
+        return build(self.config(**settings), family).algo
+
+    def describe(self) -> str:
+        config = self.config()
+        return (
+            f"{config.meta_batch_size} tasks × {config.episodes_per_task} episodes × "
+            f"{self.horizon} steps × 2 phases = {self.steps:,} steps; Fisher subsample "
+            f"{config.fisher_subsample}."
+        ) + (" A trial: these are not the benchmark's figures." if self.scale < 1 else "")
+
+
+def warm_up(family: TaskFamily, task: Task) -> None:
+    """Build the task's model. Its own goal stays unset, so that the timed call pays the reset."""
+    other = next(t for t in family.tasks("train") if t.name == task.name and t != task)
+    env = family.start(other, 1, np.random.default_rng(SEED))
+    env.reset()
+    env.step(np.zeros((1, family.spec.action_size), dtype=np.float32))
+    env.outcomes()
