@@ -1,6 +1,5 @@
 """The expectation of the training code's gradient, against the true meta-gradient."""
 
-import functools
 import json
 from dataclasses import replace
 
@@ -23,16 +22,11 @@ EXPECTED_KEYS = {
 }
 
 
-@functools.cache
-def measured_and_expected(name):
-    values = json.loads((FIXTURES / f"mdp_{name}.json").read_bytes())
-    expected = values.pop("expected")
-    return exact_gradients(TabularMDP.from_mapping(values), list(EXPECTED_KEYS)), expected
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_fixture(name):
-    result, expected = measured_and_expected(name)
+    values = json.loads((FIXTURES / f"mdp_{name}.json").read_bytes())
+    expected = values.pop("expected")
+    result = exact_gradients(TabularMDP.from_mapping(values), list(EXPECTED_KEYS))
     assert result.exact.tolist() == pytest.approx(expected["exact"], abs=1e-9, rel=0)
     for estimator, key in EXPECTED_KEYS.items():
         mean = result.estimators[estimator].mean.tolist()

@@ -100,7 +100,7 @@ def test_the_correction_is_zero_where_a_line_search_starts(baseline):
     batches = (INNER, SECOND, OUTER)
     plain = objective(MAML, batches, inner_steps=2)
     corrected = objective(SGMRL, batches, inner_steps=2, correction_baseline=baseline)
-    assert corrected.evaluate().loss == pytest.approx(plain.evaluate().loss, abs=1e-14)
+    assert abs(corrected.evaluate().loss - plain.evaluate().loss) < 1e-14
     for moved in (plain, corrected):
         moved.parameters[0].data[0, 0] += 0.1
     assert abs(corrected.evaluate().loss - plain.evaluate().loss) > 1e-3

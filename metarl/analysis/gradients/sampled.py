@@ -116,7 +116,7 @@ def sampled_gradients(
     for algo in algos.values():
         algo.learner.load_state_dict(weights.learner.state_dict())  # with any learned inner rates
     cores = config.workers or usable_cores()
-    require_memory(config, family.spec, cores)
+    require_memory(config, family.spec)
 
     sampler = partial(_sample_task, adapting_alike({k: _for_workers(v) for k, v in algos.items()}))
     rows: dict[str, list[Tensor]] = {name: [] for name in algos}
