@@ -66,8 +66,8 @@ def load_checkpoint(folder: Path) -> Checkpoint:
             f"{VERSION}: upgrade metarl"
         )
     try:
-        values = {field.name: content[field.name] for field in fields(Checkpoint)}
-        return Checkpoint(**values | {"config": Config.from_mapping(content["config"])})
+        content["config"] = Config.from_mapping(content["config"])
+        return Checkpoint(**{field.name: content[field.name] for field in fields(Checkpoint)})
     except KeyError as error:
         raise UsageError(f"{path} is not a whole metarl checkpoint: it lacks {error}") from None
     except UsageError as error:

@@ -33,7 +33,7 @@ def wrap_experiment(
     @functools.wraps(function)
     def experiment(*args: Any, **kwargs: Any) -> Any:
         if args and isinstance(args[0], dict) and args[0] and {"name", "log_dir"} >= set(args[0]):
-            options = {"name": name, "log_dir": log_dir} | args[0]
+            options: dict[str, Any] = {"name": name, "log_dir": log_dir} | args[0]
             return wrap_experiment(function, **options)(*args[1:], **kwargs)
         folder = Path(log_dir) if log_dir else fresh_folder(name or function.__name__)
         try:

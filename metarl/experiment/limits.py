@@ -17,6 +17,7 @@ from metarl.spec import EnvSpec
 from metarl.validation import flag
 
 PROCESS_BYTES = 300e6  # an interpreter with torch loaded
+LOGGING_BYTES = 150e6  # the driver's logging and plotting libraries
 # float32 values that autograd keeps for each step and hidden unit, averaged over the batches.
 GRAPH_VALUES = 6
 PARAMETER_COPIES = 4  # for each task and batch: stored, adapted, and the gradients of both
@@ -72,7 +73,8 @@ def estimate_memory(config: Config, spec: EnvSpec) -> float:
         episodes = max(episodes, config.adaptation_episodes or 0, config.test_episodes)
         goals = max(config.test_goals, config.final_test_goals)
     working = min(cores, tasks) * batches * episodes * horizon * in_progress
-    return PROCESS_BYTES * (cores + 1 if cores > 1 else 1) + kept + working + goals * GOAL_BYTES
+    processes = PROCESS_BYTES * (cores + 1 if cores > 1 else 1) + LOGGING_BYTES
+    return processes + kept + working + goals * GOAL_BYTES
 
 
 def available_memory(system: Path = Path("/")) -> float:

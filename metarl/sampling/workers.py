@@ -148,7 +148,7 @@ def _signals_held() -> Iterator[None]:
     """
     held: list[int] = []
     with contextlib.ExitStack() as stack:
-        stack.callback(lambda: held and signal.raise_signal(held[0]))
+        stack.callback(lambda: signal.raise_signal(held[0]) if held else None)
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 if signal.getsignal(number) is not None:  # None: set from C, and not restorable

@@ -21,7 +21,7 @@ def echo():
     return lambda family, task, seed: (task.value, seed)
 
 
-def test_a_mapper_outlives_errors_and_idle_deaths_and_leaves_nothing(monkeypatch):
+def test_a_mapper_outlives_ctrl_c_errors_and_idle_deaths(monkeypatch, caplog):
     def fail_or_dawdle(family, task, seed):
         if task.name == "first":
             return threading.Lock()  # cannot be sent back
@@ -31,12 +31,16 @@ def test_a_mapper_outlives_errors_and_idle_deaths_and_leaves_nothing(monkeypatch
     monkeypatch.setattr("metarl.sampling.workers.MAX_ATTEMPTS", 1)
     others = set(multiprocessing.active_children())
     with WorkerMapper(Navigation(), 2) as mapper:
+        mapper.start()
+        for starting in set(multiprocessing.active_children()) - others:
+            os.kill(starting.pid, signal.SIGINT)
         with pytest.raises(WorkerError, match="cannot pickle"):
             mapper.map(fail_or_dawdle, TASKS, (7,))
         (idle,) = set(multiprocessing.active_children()) - others
         os.kill(idle.pid, signal.SIGKILL)
         idle.join()
         assert mapper.map(echo(), TASKS, (7,)) == [(1, (7, 0)), (2, (7, 1)), (3, (7, 2))]
+    assert caplog.messages == ["A worker died of SIGKILL (out of memory?)."]
     assert set(multiprocessing.active_children()) <= others
 
 
