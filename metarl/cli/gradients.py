@@ -52,7 +52,6 @@ def gradients(
         raise UsageError("give one of a benchmark, a run folder and --mdp FILE")
     if mdp is not None and (unused := [name for name in flags if name not in CORRECTION]):
         raise UsageError(f"{flag(unused[0])} is for a benchmark; with --mdp the file sets it all")
-    Config.from_mapping({name: flags[name] for name in CORRECTION if name in flags})
 
     from metarl.analysis.gradients import exact_gradients, sampled_gradients
     from metarl.analysis.gradients.estimators import ESTIMATORS

@@ -13,7 +13,7 @@ Estimator = Callable[..., MAML]
 # Names or `module:Class` paths and classes, or any of those under labels.
 Choice = Sequence[str | type[MAML]] | Mapping[str, str | Estimator]
 
-UNBIASED = {
+UNBIASED: dict[str, Any] = {
     "correction_weight": 1.0,
     "correction_baseline": "leave-one-out",
     "correction_ratios": "cumulative",

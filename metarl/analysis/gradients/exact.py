@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from metarl.algos import MAML
 from metarl.algos.leave_one_out import MAX_FOLDS
+from metarl.algos.maml import CORRECTION_SETTINGS
 from metarl.analysis.gradients.enumeration import Enumeration, count_histories
 from metarl.analysis.gradients.estimators import (
     Choice,
@@ -23,9 +24,10 @@ from metarl.analysis.gradients.moments import Moments, exact_moments
 from metarl.analysis.gradients.outcomes import enumerate_outcomes
 from metarl.analysis.gradients.tabular_samples import TabularPolicy, algorithm_settings
 from metarl.analysis.gradients.true_gradient import true_gradient
-from metarl.errors import UsageError
+from metarl.errors import UsageError, unknown_choice
 from metarl.experiment.summary import align
 from metarl.sampling.mapper import single_threaded
+from metarl.settings import AlgorithmSettings
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,9 @@ def exact_gradients(
 def _build(
     mdp: TabularMDP, estimators: Choice | None, correction: dict[str, Any]
 ) -> tuple[dict[str, MAML], dict[str, str]]:
+    for name in correction.keys() - set(CORRECTION_SETTINGS):
+        raise unknown_choice("correction setting", name, CORRECTION_SETTINGS)
+    AlgorithmSettings.from_mapping(correction)  # a wrong value is an error, not a note
     chosen, changes = labelled(estimators), {}
     # Beyond MAX_FOLDS it leaves out groups, which depend on the order of a batch.
     if not 2 <= mdp.episodes_per_task <= MAX_FOLDS:

@@ -163,7 +163,7 @@ def _sample_task(
     groups: Sequence[Mapping[str, MAML]], family: TaskFamily, task: Task, seed: Seed
 ) -> dict[str, TaskSample]:
     """Every estimator's sample of a task. Those of a group share their episodes."""
-    samples = {}
+    samples: dict[str, TaskSample] = {}
     for group in groups:
         adapter = next(iter(group.values()))
         episodes = [adapter.settings.episodes_per_task] * (adapter.settings.inner_steps + 1)

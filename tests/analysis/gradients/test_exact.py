@@ -106,6 +106,7 @@ def test_the_command_prints_json_with_a_users_estimator(tmp_path, monkeypatch, c
         (["bandit", "--mdp", "FILE"], "give one of"),
         (["--mdp", "FILE", "--inner-lr", "1"], "--inner-lr is for a benchmark"),
         (["--mdp", "FILE", "--estimators", "mamll"], "did you mean 'maml'"),
+        (["--mdp", "FILE", "--correction-weight", "-1"], "at least 0"),
         (["bandit", "--batches", "1"], "at least 2"),
         (["bandit", "--out", "plot.txt"], "--out format"),
         (["bandit", "--out", "missing/plot.png"], "folder that exists"),
