@@ -45,9 +45,9 @@ def final_figures(runs: Iterable[LoggedRun], split: str) -> list[FinalFigures]:
 
 
 def class_names(figures: Iterable[FinalFigures]) -> list[str]:
-    """The task classes that have a success rate, if there are several."""
-    names = sorted({name for entry in figures for name in entry.after.class_success})
-    return names if len(names) > 1 else []
+    """The task classes that have a success rate, in the runs that have several."""
+    classes = (entry.after.class_success for entry in figures)
+    return sorted({name for names in classes if len(names) > 1 for name in names})
 
 
 def class_success(stages: Iterable[Stage], name: str) -> np.ndarray:

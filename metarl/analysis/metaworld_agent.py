@@ -82,5 +82,5 @@ def _finished_episodes(timesteps: Sequence["Timestep"], env: int, learner: Learn
         torch.tensor(np.stack([step.aux_policy_outputs[_UNCLIPPED][env] for step in steps])),
         torch.tensor([step.reward[env] for step in steps], dtype=torch.float64),
         torch.tensor(np.diff(ends, prepend=-1)),
-        torch.tensor([bool(steps[end].terminated[env]) for end in ends]),
+        torch.tensor([bool(steps[end].terminated[env]) for end in ends.tolist()]),
     )

@@ -1,12 +1,14 @@
 """Rendering MuJoCo without a display."""
 
 import ctypes.util
+import importlib
 import os
 import subprocess
 import sys
 import traceback
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from metarl.errors import UsageError
 
@@ -21,11 +23,15 @@ _GL_PACKAGES = {"mujoco", "OpenGL", "glfw"}
 
 def choose_backend() -> None:
     """Pick OSMesa where there is no display and no choice. MuJoCo reads this once, at import."""
-    settled = any(map(os.environ.get, ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY")))
-    if settled or sys.platform != "linux" or "mujoco" in sys.modules:
+    if sys.platform != "linux" or "mujoco" in sys.modules:
         return
-    if ctypes.util.find_library("OSMesa"):  # without it, the choice would break `import mujoco`
+    settled = any(map(os.environ.get, ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY")))
+    # Without the library, choosing it would break `import mujoco`.
+    if not settled and ctypes.util.find_library("OSMesa"):
         os.environ["MUJOCO_GL"] = "osmesa"
+    # Triton, which CUDA builds of torch import late, crashes if Mesa's LLVM is loaded first.
+    with suppress(ImportError):
+        importlib.import_module("triton")
 
 
 def require_gl() -> None:
@@ -42,7 +48,9 @@ def require_gl() -> None:
 def explaining_missing_gl() -> Iterator[None]:
     """A missing backend raises all sorts of errors from within MuJoCo: name their cause."""
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="glfw")
+            yield
     except Exception as error:
         frames = traceback.walk_tb(error.__traceback__)
         modules = [frame.f_globals.get("__name__", "") for frame, _ in frames]

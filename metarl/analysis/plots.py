@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import FigureBase
@@ -19,6 +20,7 @@ SplitFigures = Sequence[Sequence[FinalFigures]]
 
 # Beyond this, the names are those of single tasks, and would not fit.
 _MOST_CLASSES = 60
+_BEFORE: dict[str, Any] = {"marker": "D", "ms": 4, "mec": "black", "mfc": "white", "ls": "none"}
 
 
 def save_plot(comparison: Comparison, path: Path) -> None:
@@ -48,7 +50,6 @@ def _classes(groups: SplitFigures) -> list[str]:
 def _draw_classes(figure: FigureBase, splits: Mapping[str, SplitFigures]) -> None:
     """A bar for each class and group, in the colours of the curves above."""
     panels = figure.subplots(1, len(splits), squeeze=False)
-    before_style = {"color": "black", "marker": "D", "markersize": 4, "linestyle": "none"}
     for axes, (split, groups) in zip(panels.flat, splits.items(), strict=True):
         names, thickness = _classes(groups), 0.8 / len(groups)
         for number, figures in enumerate(groups):
@@ -58,7 +59,7 @@ def _draw_classes(figure: FigureBase, splits: Mapping[str, SplitFigures]) -> Non
                     axes.barh(y, after.mean(), thickness, color=colour(number))
                     axes.hlines(y, after.min(), after.max(), color="0.3", linewidth=1)
                 if (before := class_success((entry.before for entry in figures), name)).size:
-                    axes.plot(before.mean(), y, markerfacecolor="white", **before_style)
+                    axes.plot(before.mean(), y, **_BEFORE)
         axes.set_title(f"Final success by class on {SPLITS[split]}")
         axes.set_yticks(np.arange(len(names)), names)
         axes.set(xlim=(-0.02, 1.02), ylim=(len(names) - 0.5, -0.5))
@@ -67,7 +68,7 @@ def _draw_classes(figure: FigureBase, splits: Mapping[str, SplitFigures]) -> Non
     add_legend(
         figure,
         [
-            ("before adaptation", Line2D([], [], markerfacecolor="white", **before_style)),
+            ("before adaptation", Line2D([], [], **_BEFORE)),
             ("after adaptation", Line2D([], [], color="0.6", linewidth=7)),
             ("range over seeds", Line2D([], [], color="0.3", linewidth=1)),
         ],

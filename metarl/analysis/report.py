@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from metarl.analysis.final_figures import FinalFigures, class_names, class_success, final_figures
-from metarl.analysis.runs import Comparison, LoggedRun
+from metarl.analysis.runs import Comparison, LoggedRun, note
 from metarl.experiment.curves import MEASURES, SPLITS
 from metarl.experiment.progress_table import STEPS
 from metarl.experiment.summary import format_mean, interval
@@ -34,6 +34,8 @@ def format_report(comparison: Comparison) -> str:
             for label, runs in groups.items()
             if (figures := final_figures(runs, split))
         }
+        if not results:
+            note(f"{benchmark or 'the log'} has no column Average/AverageReturn, so no figures")
         blocks.append(f"## {_plain(benchmark or 'Logs')}")
         blocks += [_measure_table(results, measure) for measure in reversed(MEASURES)]
         blocks += [_class_table(results, split) for split in SPLITS]
@@ -62,7 +64,10 @@ def _measure_rows(figures: Sequence[FinalFigures], measure: str) -> Iterator[lis
     for steps, entries in sorted(by_steps.items()):
         before = np.array([entry.before.overall[measure] for entry in entries])
         after = np.array([entry.adapted[steps].overall[measure] for entry in entries])
-        each = (f"{_seed(e.run)}: {x:{style}}" for e, x in zip(entries, after, strict=True))
+        each = (
+            f"{_seed(entry.run)}: {value:{style}}" + " (unfinished)" * entry.run.is_unfinished
+            for entry, value in zip(entries, after, strict=True)
+        )
         means = [_mean(before, style), _mean(after, style), _mean(after - before, f"+{style}")]
         yield [str(steps or _MISSING), *means, "; ".join(each).removeprefix(f"{_MISSING}: ")]
 
@@ -111,9 +116,8 @@ def _seed(run: LoggedRun) -> str:
 
 
 def _iterations(run: LoggedRun) -> str:
-    done = len(run.progress)
-    planned = run.config.iterations if run.config else done
-    return f"{done} of {planned} (unfinished)" if done < planned else str(done)
+    planned = f" of {run.config.iterations}" if run.config and run.is_unfinished else ""
+    return f"{len(run.progress)}{planned}"
 
 
 def _if_logged(values: np.ndarray, describe: Callable[[np.ndarray], str]) -> str:

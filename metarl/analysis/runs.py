@@ -35,6 +35,10 @@ class LoggedRun:
     def name(self) -> str:
         return str(self.path.parent if self.path.name == PROGRESS else self.path)
 
+    @property
+    def is_unfinished(self) -> bool:
+        return self.config is not None and len(self.progress) < self.config.iterations
+
 
 # Benchmark, then label, then runs by seed.
 Comparison = dict[str, dict[str, list[LoggedRun]]]

@@ -1,6 +1,7 @@
 """Paths in the plane, before and after adaptation."""
 
 from pathlib import Path
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -14,7 +15,7 @@ from metarl.experiment.trained_run import TrainedRun, load_run
 
 _GOALS, _PATHS = 4, 10
 _BEFORE, _AFTER = "0.65", "tab:blue"
-_GOAL = {"marker": "*", "markersize": 15, "color": "tab:orange", "mec": "black", "ls": "none"}
+_GOAL: dict[str, Any] = {"marker": "*", "ms": 15, "mfc": "orange", "mec": "black", "ls": "none"}
 
 
 def save_trajectories(comparison: Comparison, path: Path, seed: int = 1) -> None:
@@ -24,7 +25,7 @@ def save_trajectories(comparison: Comparison, path: Path, seed: int = 1) -> None
         for benchmark, groups in comparison.items()
         for label, runs in groups.items()
     ]
-    with saved_figure(path, 0.4 + 3.2 * len(rows)) as figure:
+    with saved_figure(path, 0.3 + 3.5 * len(rows)) as figure:
         parts = figure.subfigures(len(rows), squeeze=False)
         for part, (title, run, extent) in zip(parts.flat, rows, strict=True):
             part.suptitle(f"{title} (seed {run.config.seed})", wrap=True)

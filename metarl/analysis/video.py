@@ -1,5 +1,6 @@
 """`metarl video`: one task before and after adaptation, side by side in a GIF."""
 
+import copy
 import io
 from collections.abc import Sequence
 from pathlib import Path
@@ -38,11 +39,13 @@ def save_video(
         require_gl()
     steps = run.config.inner_steps if steps is None else steps
     stream = (*run.stream(seed), 1)  # apart from the episodes of the adaptation
-    before = film(run.family, chosen, stream, run.policy)
+    # A copy takes its GL context with it. One left until exit prints tracebacks.
+    family = copy.deepcopy(run.family)
+    before = film(family, chosen, stream, run.policy)
     adapted = run.adapt(chosen, steps=steps, episodes=episodes, seed=seed)
     sides = {
         "before adaptation": before,
-        f"after {steps} step{'s' * (steps != 1)}": film(run.family, chosen, stream, adapted),
+        f"after {steps} adaptation step{'s' * (steps != 1)}": film(family, chosen, stream, adapted),
     }
     title = ": ".join(dict.fromkeys([run.config.benchmark, chosen.name]))
     if isinstance(chosen.value, float) and chosen.name == run.config.benchmark:

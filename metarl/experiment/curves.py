@@ -111,7 +111,7 @@ def _draw_band(
         np.stack([run[column][np.isin(run[ITERATION], shared)] for run in runs])
         for column in (x_name, name)
     )
-    marker = {"marker": "o", "markersize": 4} if len(shared) < 12 else {}
+    marker: dict[str, Any] = {"marker": "o", "markersize": 4} if len(shared) < 12 else {}
     fill = color if linestyle == "-" else "white"
     axes.plot(x.mean(0), values.mean(0), markerfacecolor=fill, **style, **marker)
     if len(runs) > 1:

@@ -1,0 +1,132 @@
+import json
+import random
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from metarl import MAML, CategoricalMLPPolicy, LocalRunner, UsageError, as_family, load_run
+from metarl.seeding import get_seed, set_seed
+from tests.analysis.examples import FourDoors, cli, contents, refusal, train
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    flags = "--iterations 2 --evaluate-every 5 --normalize-observations --learn-inner-lr --seed 7"
+    return train(tmp_path_factory.mktemp("runs") / "é, $1", flags=flags)
+
+
+@pytest.fixture
+def evaluate(capsys):
+    def evaluate(folder, flags=""):
+        capsys.readouterr()
+        assert cli("evaluate", folder, "--json", "--workers", 1, *flags.split()) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return evaluate
+
+
+def same_state(first, second):
+    first, second = first.state_dict(), second.state_dict()
+    return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
+
+
+def test_the_path_alone_reproduces_the_final_test_and_changes_nothing(folder, evaluate):
+    before = contents(folder)
+    assert evaluate(folder) == json.loads(before["evaluation.json"])
+    assert evaluate(folder, "--seed 8")["steps"] != json.loads(before["evaluation.json"])["steps"]
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("steps", [0, 3])
+def test_there_is_an_entry_for_each_step(folder, evaluate, steps):
+    summary = evaluate(folder, f"--steps {steps} --goals 2 --episodes 4 --test-episodes 5")
+    assert [entry["per_task"]["navigation"]["goals"] for entry in summary["steps"]] == [2] * (
+        steps + 1
+    )
+    assert (summary["adaptation_episodes"], summary["test_episodes"]) == (4, 5)
+
+
+def test_save_adds_one_file_for_the_split(folder, evaluate, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "run")
+    summary = evaluate(copy, "--split train --save")
+    saved = contents(copy)
+    assert json.loads(saved.pop("evaluation-train.json")) == summary
+    assert saved == contents(folder)
+
+
+def test_success_at_step_3_alone_counts_once_and_one_goal_of_four_is_a_quarter(tmp_path, evaluate):
+    run = train(tmp_path / "run", "tests.analysis.examples:FourDoors")
+    for entry in evaluate(run, "--goals 4")["steps"]:
+        assert entry["success_rate"] == 0.25
+        assert entry["average_return"] == (4 + 6 + 6 + 6) / 4
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--steps -1", "steps must be at least 0"),
+        ("--goals 0", "goals must be at least 1"),
+        ("--workers 0", "workers must be at least 1"),
+        ("--split dev", "invalid choice"),
+        ("--steps 0 --save", "--steps of at least 1"),
+    ],
+)
+def test_bad_flags_are_refused(folder, capsys, flags, cause):
+    assert cause in refusal(capsys, "evaluate", folder, *flags.split())
+
+
+def test_adapt_gives_a_separate_policy_that_heads_for_the_goal(folder):
+    run = load_run(folder)
+
+    def heading(policy):
+        return policy.act(np.zeros(2))[0]
+
+    right, left = (run.adapt((x, 0.0), episodes=50) for x in (0.5, -0.5))
+    assert heading(left) < heading(run.policy) < heading(right)
+    assert all(isinstance(p, torch.nn.Parameter) and p.is_leaf for p in right.parameters())
+    assert same_state(run.policy, load_run(folder).policy)
+    assert same_state(run.adapt((0.5, 0.0), steps=0), run.policy)
+    assert same_state(run.adapt((0.5, 0.0), episodes=50), right)
+    assert not same_state(run.adapt((0.5, 0.0), episodes=50, seed=2), right)
+
+
+def test_the_callers_random_state_is_left_alone(folder):
+    def draws():
+        return random.random(), np.random.rand(), torch.rand(1).item(), get_seed()
+
+    callers_seed = get_seed()
+    set_seed(123)
+    expected = draws(), draws()
+    set_seed(123)
+    first = draws()
+    load_run(folder).adapt((0.1, 0.1))
+    assert (first, draws()) == expected
+    set_seed(callers_seed)
+
+
+def test_an_environment_without_a_name_is_passed_in(tmp_path):
+    family = as_family(FourDoors(), max_episode_length=5)
+    algo = MAML(CategoricalMLPPolicy(family.spec), meta_batch_size=2, episodes_per_task=2)
+    runner = LocalRunner(tmp_path / "run", workers=1)
+    runner.setup(algo, family)
+    runner.train(n_epochs=1)
+    with pytest.raises(UsageError, match="env="):
+        load_run(tmp_path / "run")
+    run = load_run(tmp_path / "run", env=FourDoors())
+    assert same_state(run.policy, algo.policy)
+    assert run.sample(1).phases[-1].episodes.lengths.tolist() == [5, 5, 5]
+
+
+def test_init_from_starts_at_the_saved_weights(folder, tmp_path, capsys):
+    barely_moving = "--normalize-observations --meta-optimizer adam --outer-lr 1e-9"
+    train(tmp_path / "fresh", flags=barely_moving)
+    shutil.copytree(folder, tmp_path / "source")
+    train(tmp_path / "warm", flags=f"{barely_moving} --init-from {tmp_path / 'source'}")
+    source, warm, fresh = (load_run(tmp_path / name).policy for name in ("source", "warm", "fresh"))
+    torch.testing.assert_close(list(warm.parameters()), list(source.parameters()))
+    assert not torch.allclose(fresh.head.weight, source.head.weight)
+    assert warm.normalizer.count > source.normalizer.count > fresh.normalizer.count
+    misfit = ("train", "navigation", "--init-from", folder, "--out", tmp_path / "misfit")
+    assert "does not fit" in refusal(capsys, *misfit)
