@@ -13,16 +13,12 @@ Estimator = Callable[..., MAML]
 # Names or `module:Class` paths and classes, or any of those under labels.
 Choice = Sequence[str | type[MAML]] | Mapping[str, str | Estimator]
 
-UNBIASED: dict[str, Any] = {
-    "correction_weight": 1.0,
-    "correction_baseline": "leave-one-out",
-    "correction_ratios": "cumulative",
-}
+_unbiased = partial(SGMRL, correction_weight=1.0, correction_ratios="cumulative")
 ESTIMATORS: dict[str, Estimator] = {
     "sgmrl": SGMRL,
-    "sgmrl-unbiased": partial(SGMRL, **UNBIASED),
-    "sgmrl-no-baseline": partial(SGMRL, **UNBIASED | {"correction_baseline": "none"}),
-    "sgmrl-other-tasks": partial(SGMRL, **UNBIASED | {"correction_baseline": "other-tasks"}),
+    "sgmrl-unbiased": partial(_unbiased, correction_baseline="leave-one-out"),
+    "sgmrl-no-baseline": partial(_unbiased, correction_baseline="none"),
+    "sgmrl-other-tasks": partial(_unbiased, correction_baseline="other-tasks"),
     **ALGORITHMS,
 }
 
