@@ -27,6 +27,11 @@ def update_module_params(module: nn.Module, named: Mapping[str, Tensor]) -> None
             module.get_submodule(owner)._parameters[attribute] = replacements[id(old)]  # type: ignore[assignment]
 
 
+def as_leaves(parameters: Parameters) -> Parameters:
+    """The same values, as the start of a new graph."""
+    return {name: theta.detach().requires_grad_() for name, theta in parameters.items()}
+
+
 def flatten(tensors: Iterable[Tensor]) -> Tensor:
     """One (P,) vector."""
     return torch.cat([tensor.reshape(-1) for tensor in tensors])

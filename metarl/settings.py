@@ -49,6 +49,9 @@ class AlgorithmSettings(Settings):
     )
 
     max_kl: float = setting(0.01, "trpo: bound δ on the adapted policies' mean KL", above=0)
+    initial_kl_weight: float = setting(
+        0.0, "trpo: weight with which the KL before adaptation counts towards δ", least=0
+    )
     cg_steps: int = setting(10, "trpo: conjugate-gradient steps", least=1)
     fisher_subsample: float = setting(
         1.0, "trpo: share of the steps in the Fisher product", above=0, most=1

@@ -1,6 +1,7 @@
 """The Hessian of one task's KL constraint, through the inner steps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -11,15 +12,18 @@ from metarl.algos.inner_objectives import PER_STEP_OBJECTIVES
 from metarl.algos.learner import Learner
 from metarl.algos.samples import Phase
 from metarl.optimizers.conjugate_gradient import LinearMap
-from metarl.parameters import flatten, unflatten
+from metarl.parameters import as_leaves, flatten, unflatten
 
 
 @torch.enable_grad()
-def fisher_product(learner: Learner, phases: Sequence[Phase], subsample: float) -> LinearMap:
+def fisher_product(
+    learner: Learner, phases: Sequence[Phase], subsample: float, initial_weight: float
+) -> LinearMap:
     """v ↦ JᵀF′Jv, with J = ∂θ′/∂θ and F′ the adapted policy's Fisher matrix.
 
     The KL's own gradient is zero at the sampling parameters, which removes the term with third
-    derivatives. The three graphs are built once, on a `subsample` share of the steps.
+    derivatives. `initial_weight` times the initial policy's Fisher matrix is added. The graphs are
+    built once, on a `subsample` share of the steps.
     """
     inner_share = subsample if learner.objective in PER_STEP_OBJECTIVES else 1.0
     parameters = learner.initial_parameters()
@@ -33,17 +37,29 @@ def fisher_product(learner: Learner, phases: Sequence[Phase], subsample: float) 
     u = [torch.zeros_like(theta, requires_grad=True) for theta in adapted]
     pullback = grad(adapted, meta, u, create_graph=True, materialize_grads=True)
 
-    outer = phases[-1].subsample(subsample)
-    leaves = {name: theta.detach().requires_grad_() for name, theta in parameters.items()}
-    kl = outer.distribution.kl(learner.predict(leaves, outer.episodes).distribution).mean()
-    kl_gradient = grad(kl, list(leaves.values()), create_graph=True, materialize_grads=True)
+    adapted_fisher = _policy_fisher(learner, phases[-1].subsample(subsample))
+    if initial_weight:
+        initial_fisher = _policy_fisher(learner, phases[0].subsample(subsample))
 
     def product(vector: Tensor) -> Tensor:
-        moved = _vjp(pullback, u, unflatten(vector, meta))
-        curved = _vjp(kl_gradient, list(leaves.values()), moved)
-        return flatten(_vjp(adapted, meta, curved))
+        parts = unflatten(vector, meta)
+        result = list(_vjp(adapted, meta, adapted_fisher(_vjp(pullback, u, parts))))
+        if initial_weight:  # θ comes first among the meta-parameters, and any rates after it
+            for i, part in enumerate(initial_fisher(parts[: len(adapted)])):
+                result[i] = result[i] + initial_weight * part
+        return flatten(result)
 
     return product
+
+
+def _policy_fisher(
+    learner: Learner, phase: Phase
+) -> Callable[[Sequence[Tensor]], Sequence[Tensor]]:
+    """Multiplication by the Fisher matrix of the policy that drew `phase`."""
+    leaves = as_leaves(phase.parameters)
+    kl = phase.distribution.kl(learner.predict(leaves, phase.episodes).distribution).mean()
+    kl_gradient = grad(kl, list(leaves.values()), create_graph=True, materialize_grads=True)
+    return partial(_vjp, kl_gradient, list(leaves.values()))
 
 
 def _vjp(

@@ -11,7 +11,7 @@ from torch import Tensor
 from metarl.algos.inner_objectives import log_likelihood, ratio_increments
 from metarl.algos.learner import Learner
 from metarl.algos.samples import Phase
-from metarl.parameters import Parameters
+from metarl.parameters import as_leaves
 
 # Each fold costs a pass over the data. Beyond this many, episodes are left out in groups, which is
 # just as unbiased and keeps the cost linear in the batch.
@@ -26,7 +26,7 @@ def reweighted_credits(
 
     J(θ′₋ₖ) is estimated by reweighting the outer episodes, so no new ones are needed.
     """
-    parameters = _leaves(inner.parameters)
+    parameters = as_leaves(inner.parameters)
     log_probs = learner.predict(parameters, inner.episodes).log_probs
     rows = []
     for without_k in _weights_without_each_fold(learner, inner):
@@ -54,7 +54,7 @@ def linear_credits(learner: Learner, phases: Sequence[Phase]) -> Tensor:
     """
     *inner, outer = phases
     weights = [(phase.advantages / phase.episodes.n_steps).requires_grad_() for phase in inner]
-    parameters = _leaves(inner[0].parameters)
+    parameters = as_leaves(inner[0].parameters)
     for phase, weight in zip(inner, weights, strict=True):
         log_probs = learner.predict(parameters, phase.episodes).log_probs
         parameters = learner.ascend(parameters, log_probs @ weight, create_graph=True)
@@ -83,7 +83,3 @@ def _weights_without_each_fold(learner: Learner, inner: Phase) -> Tensor:
 def _folds(inner: Phase) -> Tensor:
     """(K,): each episode's fold."""
     return torch.arange(len(inner.episodes.lengths)) % MAX_FOLDS
-
-
-def _leaves(parameters: Parameters) -> Parameters:
-    return {name: theta.detach().requires_grad_() for name, theta in parameters.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import torch
@@ -59,7 +60,9 @@ class MetaObjective:
         self._outer_loss = outer_loss
         self._corrections = corrections
         self._entropy_weight = entropy_weight
-        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
+        self._pool = None
+        if threads > 1:  # torch's thread limit is not inherited by a new thread's first product
+            self._pool = ThreadPoolExecutor(threads, initializer=partial(torch.set_num_threads, 1))
         self._latest: tuple[Tensor, Evaluation] | None = None
 
     def evaluate(self, *, with_gradient: bool = False) -> Evaluation:
@@ -88,9 +91,11 @@ class MetaObjective:
         assert gradient is not None
         return gradient
 
-    def fisher_product(self, subsample: float = 1.0) -> LinearMap:
-        """v ↦ Fv, F being the KL's Hessian at the parameters that drew the samples."""
-        products = self._map(lambda i: fisher_product(self._learners[i], self.phases[i], subsample))
+    def fisher_product(self, subsample: float = 1.0, initial_weight: float = 0.0) -> LinearMap:
+        """v ↦ Fv, F being the Hessian of kl + initial_weight · initial_kl where both are zero."""
+        products = self._map(
+            lambda i: fisher_product(self._learners[i], self.phases[i], subsample, initial_weight)
+        )
         return lambda vector: _mean(self._map(lambda task: products[task](vector)))
 
     def close(self) -> None:

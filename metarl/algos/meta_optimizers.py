@@ -47,11 +47,17 @@ class TRPO(MetaOptimizer):
         optimizer = ConjugateGradientOptimizer(
             self.parameters, self.settings.max_kl, self.settings.cg_steps
         )
+        weight = self.settings.initial_kl_weight
+
+        def constraint() -> Tensor:
+            evaluation = objective.evaluate()
+            return evaluation.kl + weight * evaluation.initial_kl
+
         self._set_gradient(objective.gradient())
         optimizer.step(
             lambda: objective.evaluate().loss,
-            lambda: objective.evaluate().kl,
-            objective.fisher_product(self.settings.fisher_subsample),
+            constraint,
+            objective.fisher_product(self.settings.fisher_subsample, weight),
         )
         optimizer.zero_grad()
         return {}

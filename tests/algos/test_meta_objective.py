@@ -43,7 +43,11 @@ def evaluate_at(algo, objective, offset):
     [
         *CASES,
         ("promp", False, {"clip_range": 0.05, "kl_penalty": 1.0}),
-        ("sgmrl", False, {"meta_optimizer": "projection", "projection_penalty": 0, "mean_bound": 1e-3}),
+        (
+            "sgmrl",
+            False,
+            {"meta_optimizer": "projection", "projection_penalty": 0, "mean_bound": 1e-3},
+        ),
     ],
 )
 def test_gradient_matches_finite_differences(case, moved):
@@ -56,14 +60,16 @@ def test_gradient_matches_finite_differences(case, moved):
         assert float(gradient @ v) == pytest.approx(float(up - down) / 2e-6, rel=1e-6, abs=1e-8)
 
 
+@pytest.mark.parametrize("initial_weight", [0, 0.7])
 @pytest.mark.parametrize("case", CASES)
-def test_fisher_product_matches_finite_differences_of_the_kl(case):
+def test_fisher_product_matches_finite_differences_of_the_kl(case, initial_weight):
     algo, objective = problem(*case)
     u, v, _ = directions(algo)
-    product = objective.fisher_product()(v)
+    product = objective.fisher_product(1.0, initial_weight)(v)
 
     def curvature(w, h=2e-5):
-        return sum(float(evaluate_at(algo, objective, s * w).kl) for s in (h, -h)) / h**2
+        sides = [evaluate_at(algo, objective, s * w) for s in (h, -h)]
+        return sum(float(side.kl + initial_weight * side.initial_kl) for side in sides) / h**2
 
     assert float(v @ product) == pytest.approx(curvature(v), rel=1e-5)
     expected = (curvature(u + v) - curvature(u - v)) / 4
