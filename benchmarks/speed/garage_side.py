@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 from unittest.mock import patch
 
 from tests.reference.garage_bridge import Replay, garage_policy
@@ -30,18 +30,17 @@ warnings.simplefilter("ignore")  # garage uses much that torch has deprecated
 class OldGymEnv(gym.Env):
     """A stock environment behind the interface of 2021, which garage's `GymEnv` expects."""
 
-    metadata: ClassVar[dict[str, Any]] = {"render.modes": []}
-
     def __init__(self, task: Task) -> None:
+        self.metadata = {"render.modes": []}
         self._env = stock_env(task.name)
         self._env.set_task(to_stock_task(task))
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (39,), np.float64)
         self.action_space = gym.spaces.Box(-1, 1, (4,))
 
-    def reset(self) -> np.ndarray:
+    def reset(self) -> np.ndarray:  # type: ignore[override]
         return self._env.reset()[0]
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, dict[str, Any]]:
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, dict[str, Any]]:  # type: ignore[override]
         observation, reward, terminated, _, info = self._env.step(action)
         return observation, reward, terminated, info
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from metarl.algos import MAML
 from metarl.envs.base import Task, TaskFamily
+from metarl.envs.metaworld import MetaWorldFamily
 from metarl.envs.metaworld.tasks import HORIZON
 from metarl.envs.registry import make_family
 from metarl.experiment.components import build
@@ -64,6 +65,7 @@ class Workload:
 
 def warm_up(family: TaskFamily, task: Task) -> None:
     """Build the task's model. Its own goal stays unset, so that the timed call pays the reset."""
+    assert isinstance(family, MetaWorldFamily)
     other = next(t for t in family.tasks("train") if t.name == task.name and t != task)
     env = family.start(other, 1, np.random.default_rng(SEED))
     env.reset()
