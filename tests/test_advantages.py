@@ -34,7 +34,10 @@ def tail_sums(values, factor):
 def test_discount_cumsum_is_the_discounted_tail(values, discount):
     expected = pytest.approx(tail_sums(values, discount), abs=1e-9)
     assert discount_cumsum(np.array(values), discount) == expected
-    assert discount_cumsum(torch.tensor([values], dtype=torch.float64), discount)[0].tolist() == expected
+    assert (
+        discount_cumsum(torch.tensor([values], dtype=torch.float64), discount)[0].tolist()
+        == expected
+    )
 
 
 @given(st.floats(0, 1), st.floats(0, 1), st.integers(0, 100))

@@ -18,13 +18,17 @@ def test_gaussian_terms_are_kls_with_the_other_part_held_equal(size, batch, seed
         p = MultivariateNormal(mu1, scale_tril=chol1)
         return kl_divergence(p, MultivariateNormal(mean, scale_tril=chol)).mean()
 
-    torch.testing.assert_close(gaussian_kl(mu1, mu2, chol1, chol2), (kl(mu2, chol1), kl(mu1, chol2)))
+    torch.testing.assert_close(
+        gaussian_kl(mu1, mu2, chol1, chol2), (kl(mu2, chol1), kl(mu1, chol2))
+    )
 
 
 @pytest.mark.parametrize("std", [1e-4, 0.5, 1e3])
 def test_identical_gaussians_have_no_divergence(std):
     mean, chol = torch.ones(2, 3), std * torch.eye(3).expand(2, 3, 3)
-    assert [float(x) for x in gaussian_kl(mean, mean, chol, chol)] == pytest.approx([0, 0], abs=1e-6)
+    assert [float(x) for x in gaussian_kl(mean, mean, chol, chol)] == pytest.approx(
+        [0, 0], abs=1e-6
+    )
 
 
 @given(st.integers(2, 8), st.integers(0, 1000))

@@ -1,6 +1,7 @@
 """Running in a hidden direction or at a hidden speed, on Gymnasium's v5 MuJoCo models."""
 
 import math
+import weakref
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.resources import files
@@ -154,7 +155,9 @@ class _Simulator:
             context.make_current()
             mujoco.MjrContext(self.model, mujoco.mjtFontScale.mjFONTSCALE_50).free()
             context.free()
-            return mujoco.Renderer(self.model, height=360, width=480)
+            renderer = mujoco.Renderer(self.model, height=360, width=480)
+            weakref.finalize(self, renderer.close)  # at exit, before OpenGL is torn down
+            return renderer
         except (mujoco.FatalError, AttributeError, ImportError, RuntimeError) as error:
             raise UsageError(
                 "MuJoCo cannot render here: without a display, install OSMesa (Debian: "

@@ -32,7 +32,7 @@ _METAWORLD = {
 BENCHMARKS: dict[str, str] = {
     "navigation": "the MAML paper's 2D point: reach a hidden goal, with a dense reward",
     "corners": "ProMP's 2D point: explore to find which corner pays",
-    "bandit": "five Bernoulli arms with hidden means",
+    "bandit": "ten arms: settle for the safe one, or explore for the one that always pays",
     "tabular": "random MDPs with 10 states and 5 actions",
     **_LOCOMOTION,
     **_METAWORLD,

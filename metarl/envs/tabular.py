@@ -56,16 +56,23 @@ class _GaussianBatch(TabularBatch):
 
 
 class Bandit(TaskFamily):
-    """Bernoulli arms with means uniform in [0, 1]. `Task.value` is the means, (arms,)."""
+    """Bernoulli arms: a safe one, four of which one pays, and five that never do.
+
+    With interchangeable arms the untrained, uniform policy would already explore best. Here the
+    safe arm earns most before adaptation and teaches nothing. `Task.value` is the means, (arms,).
+    """
 
     name = "bandit"
-    arms = 5
+    arms = 10
+    risky_arms = 4
 
     def __init__(self, max_episode_length: int = 1) -> None:
         self.spec = EnvSpec(1, self.arms, max_episode_length, discrete=True)
 
     def sample_tasks(self, count: int, rng: np.random.Generator) -> list[Task]:
-        return [Task(self.name, means) for means in rng.random((count, self.arms))]
+        tasks = np.eye(self.arms)[1 + rng.integers(self.risky_arms, size=count)]
+        tasks[:, 0] = 0.5
+        return [Task(self.name, means) for means in tasks]
 
     def as_task(self, value: Any) -> Task:
         if isinstance(value, Task):

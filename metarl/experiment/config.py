@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from metarl.algos import find_algorithm
 from metarl.algos.maml import CORRECTION_SETTINGS
 from metarl.errors import UsageError
 from metarl.experiment.presets import preset
@@ -17,7 +16,6 @@ def resolve_config(flags: Mapping[str, Any], config_file: Path | None = None) ->
     chosen = Config.from_mapping({**from_file, **flags})
     if not chosen.benchmark:
         raise UsageError("name a benchmark; `metarl list` shows them")
-    algorithm_defaults = find_algorithm(chosen.algo).defaults
 
     # What a file says about its own algorithm or benchmark does not carry over to another.
     bound_to = {
@@ -27,12 +25,7 @@ def resolve_config(flags: Mapping[str, Any], config_file: Path | None = None) ->
     for choice, names in bound_to.items():
         if from_file.get(choice) not in (None, getattr(chosen, choice)):
             from_file = {k: v for k, v in from_file.items() if k not in names}
-    from_preset = {
-        name: value
-        for name, value in preset(chosen.benchmark).items()
-        if name not in CORRECTION_SETTINGS or name in algorithm_defaults
-    }
-    return Config.from_mapping({**from_preset, **from_file, **flags})
+    return Config.from_mapping({**preset(chosen.benchmark, chosen.algo), **from_file, **flags})
 
 
 def read_config_file(path: Path) -> dict[str, Any]:

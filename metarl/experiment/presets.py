@@ -5,7 +5,9 @@ from typing import Any
 _METAWORLD = {
     "iterations": 100,
     "episodes_per_task": 10,
-    "fisher_subsample": 0.1,
+    "inner_lr": 0.2,
+    "max_kl": 0.03,
+    "fisher_subsample": 0.05,
     "normalize_observations": True,
     "evaluate_every": 20,
     "test_goals": 4,
@@ -33,7 +35,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     "walker": _LOCOMOTION,
 }
 
+BY_ALGORITHM: dict[str, dict[str, dict[str, Any]]] = {
+    family: {"sgmrl": {"correction_ratios": "linear", "correction_weight": 0.1}}
+    for family in ("ml1", "ml10", "ml25", "ml45", "cheetah", "ant", "walker")
+}
 
-def preset(benchmark: str) -> dict[str, Any]:
+
+def preset(benchmark: str, algo: str) -> dict[str, Any]:
     """`cheetah-dir` and `ml1-reach` take their family's preset. A user's environment has none."""
-    return PRESETS.get(benchmark.partition("-")[0], {})
+    family = benchmark.partition("-")[0]
+    return PRESETS.get(family, {}) | BY_ALGORITHM.get(family, {}).get(algo, {})

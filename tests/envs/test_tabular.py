@@ -9,17 +9,18 @@ from tests.envs.playback import play
 
 
 def test_each_arm_pays_one_with_its_own_probability():
-    means = [0, 0.2, 0.5, 0.9, 1]
-    pulls = play(Bandit(), means, np.repeat(np.arange(5), 4000)[:, None])
+    means = [0, 0.2, 0.5, 0.9, 1] * 2
+    pulls = play(Bandit(), means, np.repeat(np.arange(10), 4000)[:, None])
     assert set(pulls.rewards.flat) == {0, 1}
-    assert_allclose(pulls.rewards.reshape(5, -1).mean(axis=1), means, atol=0.025)
+    assert_allclose(pulls.rewards.reshape(10, -1).mean(axis=1), means, atol=0.025)
     assert (pulls.observations == 1).all()
-    assert Bandit().spec == EnvSpec(1, 5, 1, discrete=True)
+    assert Bandit().spec == EnvSpec(1, 10, 1, discrete=True)
 
 
-def test_arm_means_are_uniform():
+def test_one_of_four_arms_pays_beside_the_safe_one():
     means = [task.value for task in Bandit().sample_tasks(2000, np.random.default_rng(0))]
-    assert_allclose(np.quantile(means, [0, 0.25, 0.75, 1]), [0, 0.25, 0.75, 1], atol=0.02)
+    assert all(sorted(task) == [0] * 8 + [0.5, 1] for task in means)
+    assert_allclose(np.mean(means, axis=0), [0.5] + [0.25] * 4 + [0] * 5, atol=0.03)
 
 
 def test_steps_follow_the_tasks_tables():
@@ -49,8 +50,8 @@ def test_random_mdps_have_flat_dirichlet_rows_and_normal_mean_rewards():
 @pytest.mark.parametrize(
     ("family", "value", "message"),
     [
-        (Bandit, [0.5, 0.5], "5 means"),
-        (Bandit, [2, 0, 0, 0, 0], "5 means"),
+        (Bandit, [0.5, 0.5], "10 means"),
+        (Bandit, [2] + [0] * 9, "10 means"),
         (RandomMDPs, 3, "shapes"),
         (RandomMDPs, (np.ones((10, 5, 10)), np.ones((10, 5))), "probability"),
     ],

@@ -148,7 +148,8 @@ def _starting_point(
         raise UsageError(f"{flag(fixed)} is fixed by the run in {folder}")
     saved = checkpoint.config.as_dict() | {"workers": None, "ray_address": None}
     if checkpoint.config.algo != "sgmrl":
-        saved |= {key: preset(checkpoint.config.benchmark).get(key) for key in CORRECTION_SETTINGS}
+        sgmrl_preset = preset(checkpoint.config.benchmark, "sgmrl")
+        saved |= {key: sgmrl_preset.get(key) for key in CORRECTION_SETTINGS}
     config = Config.from_mapping({**saved, **settings, "algo": "sgmrl"})
     return config, rebuild(checkpoint), checkpoint.iteration
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from metarl.envs.base import BatchedEnv, Split, Task, TaskFamily
 from metarl.envs.metaworld.benchmarks import benchmark_goals, check_benchmark, check_seed
-from metarl.envs.metaworld.tasks import HORIZON, VERSION_SUFFIX
+from metarl.envs.metaworld.tasks import HORIZON, VERSION_SUFFIX, from_stock_task
 from metarl.errors import UsageError, unknown_choice
 from metarl.spec import EnvSpec
 
@@ -55,6 +55,7 @@ class MetaWorldFamily(TaskFamily):
         self.name = benchmark
         self.seed = seed
         self.reward_version = reward_version
+        self.rebuilt_by_name = reward_version == "v2"  # no setting records another
         self.engine = _usable_engine(engine, reward_version)
         self.spec = EnvSpec(39, 4, max_episode_length)
         self._tasks = _tasks_by_class(benchmark, seed)
@@ -85,6 +86,16 @@ class MetaWorldFamily(TaskFamily):
                 f"ask for 1 to {available}, not {goals}"
             )
         return [tasks[goal] for tasks in classes for goal in rng.permutation(len(tasks))[:goals]]
+
+    def as_task(self, value: Any) -> Task:
+        """One of `tasks(split)`, or a task of Meta-World's own."""
+        if isinstance(value, Task):
+            return value
+        if not hasattr(value, "env_name"):
+            raise UsageError(
+                f"a {self.name} task comes from tasks(split) or from metaworld, not {value!r}"
+            )
+        return from_stock_task(value)
 
     def start(
         self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False

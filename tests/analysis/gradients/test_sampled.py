@@ -9,7 +9,7 @@ from metarl.algos import SGMRL
 from metarl.analysis.gradients import sampled_gradients
 from metarl.cli import main
 from metarl.errors import UsageError
-from metarl.experiment.presets import PRESETS
+from metarl.experiment.presets import BY_ALGORITHM
 
 TINY = {"meta_batch_size": 2, "episodes_per_task": 3, "max_episode_length": 4, "workers": 1}
 FLAGS = [word for k, v in TINY.items() for word in (f"--{k.replace('_', '-')}", str(v))]
@@ -41,7 +41,7 @@ def test_all_estimators_see_the_same_batches_wherever_they_are_sampled():
 
 @pytest.mark.parametrize(("preset", "differs"), [({}, False), ({"correction_weight": 0.0}, True)])
 def test_the_unbiased_setting_is_added_where_the_preset_differs(preset, differs, monkeypatch):
-    monkeypatch.setitem(PRESETS, "navigation", preset)
+    monkeypatch.setitem(BY_ALGORITHM, "navigation", {"sgmrl": preset})
     gradients = sampled_gradients("navigation", ["sgmrl", "sgmrl-unbiased"], 2, **TINY).gradients
     assert ("sgmrl-unbiased" in gradients) == differs
     assert torch.allclose(gradients["sgmrl"], gradients["maml"]) == differs
