@@ -1,7 +1,7 @@
 PYTHON ?= python3
 ARGS ?=
 BIN := .venv/bin
-PIP_INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 RUNTIME := .venv/.runtime-installed
 TOOLS := .venv/.tools-installed
 BENCHMARKS := ml10 ml25 ml45 navigation corners bandit tabular \
@@ -38,7 +38,8 @@ lint: $(TOOLS) ## check style, types and the direction of imports
 	$(BIN)/lint-imports
 
 $(RUNTIME): setup.cfg constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit("metarl needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "metarl needs Python 3.11 or later: make PYTHON=python3.11")'
+	@echo "Installing into .venv: a few minutes, the first time."
 	$(PYTHON) -m venv .venv
 	$(PIP_INSTALL) --editable .
 	@touch $@

@@ -20,7 +20,7 @@ RIDGE = 1e-10
 def discount_cumsum(values: Array, discount: float) -> Array:
     """y[t] = Σ_{u ≥ t} discount^(u − t) · values[u] along the last axis of a tensor or array."""
     if not isinstance(values, Tensor):
-        return discount_cumsum(torch.from_numpy(np.array(values)), discount).numpy()
+        return discount_cumsum(torch.from_numpy(np.array(values) * 1.0), discount).numpy()
     sums, span = values * 1.0, 1
     while span < values.shape[-1]:  # each pass doubles the window that is summed
         sums = sums + discount**span * pad(sums[..., span:], (0, span))
@@ -31,7 +31,8 @@ def discount_cumsum(values: Array, discount: float) -> Array:
 def linear_baseline(episodes: EpisodeBatch, returns: Tensor, included: Tensor) -> Tensor:
     """Least-squares fits of (N,) returns on [o, o², t, t², t³, 1]: (M, N) predictions.
 
-    Fit m sees the episodes that row m of `included`, (M, K), marks.
+    Fit m sees the episodes that row m of `included`, (M, K), marks. One with fewer than two
+    steps for each feature uses those of t alone.
     """
     observations = episodes.observations.double()
     times = episodes.mask.nonzero()[:, 1:].double()
@@ -46,6 +47,9 @@ def linear_baseline(episodes: EpisodeBatch, returns: Tensor, included: Tensor) -
 
     norms = gram.diagonal(dim1=1, dim2=2).sqrt()
     norms = torch.where(norms > 0, norms, 1.0)
+    # With so few steps the fit would reproduce the returns, and leave no advantage to learn from.
+    too_few = (included * episodes.lengths).sum(1) < 2 * features.shape[1]
+    norms[too_few, : 2 * observations.shape[1]] = torch.inf
     gram = gram / norms[:, :, None] / norms[:, None, :]
     gram.diagonal(dim1=1, dim2=2).add_(RIDGE)
     return (torch.linalg.solve(gram, moments / norms) / norms) @ features.T

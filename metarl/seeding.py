@@ -1,5 +1,6 @@
 """Random streams. Every one derives from the run's seed, so none has a state to save or share."""
 
+import operator
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,8 +31,8 @@ def generator(seed: Seed) -> np.random.Generator:
 def set_seed(seed: int) -> None:
     """Seed Python, NumPy and torch, and every runner created from now on."""
     global _run_seed
-    _run_seed = seed
-    _seed_globals(seed)
+    _run_seed = operator.index(seed)
+    _seed_globals(_run_seed)
 
 
 def get_seed() -> int:

@@ -36,7 +36,9 @@ class AlgorithmSettings(Settings):
 
     # None stands for the algorithm's own choice.
     correction_weight: float | None = setting(
-        None, "weight of the j-tilde correction: 1 for sgmrl, 0.1 for emaml", least=0
+        None,
+        "weight of the correction: without a preset, 1 for sgmrl and 0.1 for emaml",
+        least=0,
     )
     correction_baseline: Literal["leave-one-out", "other-tasks", "none"] | None = setting(
         None, "its baseline: leave-one-out for sgmrl, other-tasks for emaml"
@@ -82,7 +84,9 @@ class MetaTestSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class RunnerSettings(Settings):
     seed: int = setting(1, "source of all randomness", least=0, most=2**32 - 1)
-    workers: int | None = setting(None, "cores to use: all usable ones by default", least=1)
+    workers: int | None = setting(
+        None, "cores to use: by default all usable ones, up to one per task", least=1
+    )
     device: str = setting("cpu", "torch device of the meta-update")
     ray_address: str | None = setting(None, "sample on the Ray cluster at this address")
 
@@ -91,7 +95,7 @@ class RunnerSettings(Settings):
 class ExperimentSettings(Settings):
     benchmark: str = setting("", "a preset or module:Class")
     algo: str = setting("sgmrl", "an algorithm's name or module:Class")
-    policy: str = setting("mlp", "mlp, or a module:Class that takes the environment's spec")
+    policy: str = setting("mlp", "mlp, or the module:Class of a Policy")
     iterations: int = setting(100, "meta-updates in all", least=1)
     engine: Literal["batched", "stock"] | None = setting(
         None, "Meta-World's engine: batched by default"

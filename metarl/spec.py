@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from metarl.errors import UsageError
+
 
 @dataclass(frozen=True)
 class EnvSpec:
@@ -11,3 +13,12 @@ class EnvSpec:
     action_size: int
     max_episode_length: int
     discrete: bool = False
+
+    def require_fit(self, env: "EnvSpec") -> None:
+        """Refuse an environment that a policy built for this spec cannot act in."""
+        for name in ("observation_size", "action_size", "discrete"):
+            if getattr(self, name) != getattr(env, name):
+                raise UsageError(
+                    f"the policy was built for {name}={getattr(self, name)}, and the environment "
+                    f"has {name}={getattr(env, name)}"
+                )

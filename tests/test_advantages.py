@@ -84,3 +84,9 @@ def test_leaving_an_episode_out_is_never_having_drawn_it():
     masked = estimator(EpisodeBatch.concatenate(*parts), torch.tensor([[True, False, True]]))
     alone = estimator(EpisodeBatch.concatenate(parts[0], parts[2])).values[0]
     torch.testing.assert_close(masked.values[0], torch.cat([alone[:9], torch.zeros(4), alone[9:]]))
+
+
+def test_a_batch_with_fewer_steps_than_features_keeps_its_signal():
+    episodes = episodes_of([1] * 6)
+    advantages = AdvantageEstimator(0.99, 1.0, True, False)(episodes).values[0]
+    torch.testing.assert_close(advantages, episodes.rewards - episodes.rewards.mean())

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from functools import partial
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import torch
@@ -114,11 +114,15 @@ class MAML:
 
     def task_sampler(self) -> TaskFunction[TaskSample]:
         """The function that workers map over the tasks, at the current parameters."""
+        return partial(type(self)._sample_task, self.for_workers())
+
+    def for_workers(self) -> Self:
+        """A copy on the CPU that can adapt and annotate, without the optimizer's state."""
         snapshot = copy.copy(self)
         snapshot.learner = self.cpu_learner()
         snapshot.policy = snapshot.learner.policy
         del snapshot.meta_optimizer
-        return partial(type(self)._sample_task, snapshot)
+        return snapshot
 
     def cpu_learner(self) -> Learner:
         return copy.deepcopy(self.learner).cpu()

@@ -24,13 +24,23 @@ from metarl.algos.samples import Phase, TaskSample
 from metarl.errors import UsageError
 
 
-def j_tilde(outer: Phase) -> float:
-    """The adapted policy's sampled return, in the outer loss's units.
+def j_tilde_credits(outer: Sequence[Phase], baseline: str | None) -> np.ndarray:
+    """J̃ − b for each task, b being 0 or the other tasks' mean J̃, in the outer loss's units.
 
-    That loss is a mean over steps of scaled advantages. The advantages' own mean would not do: it
-    is zero.
+    J̃ is the adapted policy's sampled return. Its advantages would not do: their mean is zero.
     """
-    return outer.episodes.rewards.mean().item() / outer.advantage_scale
+    returns = [phase.episodes.sum_per_episode(phase.episodes.rewards).numpy() for phase in outer]
+    j_tilde = np.array([task.mean() for task in returns])
+    use_others = baseline != "none" and len(outer) > 1
+    others = (j_tilde.sum() - j_tilde) / (len(outer) - 1) if use_others else 0.0
+
+    # The outer loss is a mean over steps of scaled advantages.
+    episode_length = np.concatenate([phase.episodes.lengths.numpy() for phase in outer]).mean()
+    scales = np.array([phase.advantage_scale for phase in outer])
+    # Where all episodes earned the same, the scale is mere rounding: take the other tasks'.
+    varied = np.array([np.ptp(task) > 0 for task in returns])
+    scales[~varied] = scales[varied].mean() if varied.any() else 1.0
+    return (j_tilde - others) / (episode_length * scales)
 
 
 def correction(
@@ -67,12 +77,10 @@ class SGMRL(MAML):
         return replace(sample, credits=credits[None], effective_sample_size=size)
 
     def corrections(self, samples: Sequence[TaskSample]) -> list[TaskTerm]:
-        returns = [j_tilde(sample.phases[-1]) for sample in samples]
+        outer = [sample.phases[-1] for sample in samples]
+        task_credits = j_tilde_credits(outer, self.settings.correction_baseline)
         terms: list[TaskTerm] = []
-        for task, sample in enumerate(samples):
-            others = returns[:task] + returns[task + 1 :]
-            use_others = others and self.settings.correction_baseline != "none"
-            credit = returns[task] - (float(np.mean(others)) if use_others else 0.0)
+        for sample, credit in zip(samples, task_credits, strict=True):
             credits = [
                 torch.full(phase.episodes.lengths.shape, credit, dtype=torch.float64)
                 for phase in sample.phases[:-1]

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from metarl.analysis.runs import LoggedRun, read_json
+from metarl.analysis.runs import LoggedRun
 from metarl.errors import UsageError
 from metarl.experiment.curves import column_name
 from metarl.experiment.progress_table import ITERATION
 from metarl.experiment.summary import evaluation_path
+from metarl.json_files import read_json
 
 _JSON_KEYS = {"AverageReturn": "average_return", "SuccessRate": "success_rate"}
 

@@ -7,17 +7,6 @@ from pathlib import Path
 from metarl.errors import UsageError
 from metarl.experiment import run_folder
 
-_RUN_FILES = (
-    run_folder.CHECKPOINT,
-    run_folder.CONFIG,
-    run_folder.CURVES,
-    run_folder.DEBUG_LOG,
-    run_folder.EVALUATION.replace(".", "*."),  # one for each split
-    run_folder.EVENTS,
-    run_folder.METADATA,
-    run_folder.PROGRESS,
-)
-
 
 def prepare_output(path: Path, suffixes: Collection[str] = (), inputs: Iterable[Path] = ()) -> None:
     """Refuse an input, a file of any run or a wrong suffix. Create the file's folder."""
@@ -28,7 +17,7 @@ def prepare_output(path: Path, suffixes: Collection[str] = (), inputs: Iterable[
         )
         if target.is_dir():
             raise UsageError(f"--out must name a file, and {path} is a folder")
-        if in_run and any(fnmatch(target.name.lower(), pattern) for pattern in _RUN_FILES):
+        if in_run and any(fnmatch(target.name.lower(), name) for name in run_folder.RUN_FILES):
             raise UsageError(f"{path} is one of a run's own files: choose another --out")
         if target in {source.resolve() for source in inputs}:
             raise UsageError(f"{path} is also an input: choose another --out")

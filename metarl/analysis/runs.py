@@ -1,6 +1,5 @@
 """Finding runs, and grouping those that differ only in their seeds."""
 
-import json
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 from metarl.errors import UsageError
 from metarl.experiment.progress_table import Progress, read_progress
 from metarl.experiment.run_folder import CONFIG, PROGRESS
+from metarl.json_files import read_json
 from metarl.settings import Config, RunnerSettings
 
 # These change neither what is learned nor what a test measures, other than by chance.
@@ -96,15 +96,6 @@ def _read_config(log: Path) -> Config | None:
         return Config.from_mapping(values)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise UsageError(f"{path} is not valid JSON: {error}") from None
 
 
 def _group(runs: Sequence[LoggedRun]) -> dict[str, list[LoggedRun]]:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from json import dumps
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,8 @@ def gradients(
 
         out = flags.pop("out", Path("gradients.png"))
         require_plot_path(out)
-        sampled = sampled_gradients(source, names, **flags)
+        with redirect_stdout(sys.stderr):  # an environment's own prints would spoil the JSON
+            sampled = sampled_gradients(source, names, **flags)
         print(dumps(sampled.as_dict()) if json else sampled)
         save_plot(sampled, out)
         print(f"Plot: {out}", file=sys.stderr)

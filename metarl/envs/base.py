@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -63,6 +64,13 @@ class TaskFamily(ABC):
 
     name: str  # the benchmark name or module:Class that builds this family again
     spec: EnvSpec
+    engine: str | None = None  # of a family that has several
+    seed: int | None = None  # of a family with a fixed set of goals
+
+    @cached_property
+    def rebuilt_by_name(self) -> bool:
+        """Whether `name` builds this very family. A user's subclass may have inherited its name."""
+        return type(self).__module__.startswith("metarl.")
 
     @abstractmethod
     def sample_tasks(self, count: int, rng: np.random.Generator) -> list[Task]:

@@ -1,23 +1,28 @@
 """A user's own environment, with `sample_tasks(n)` and `set_task(task)`, as a task family."""
 
 import copy
-import inspect
-import math
 import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Real
 from typing import Any
 
-import cloudpickle
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
 from metarl.envs.base import BatchedEnv, Split, Task, TaskFamily
 from metarl.envs.garage_adapter import GarageAdapter, is_garage_environment
+from metarl.envs.inspection import (
+    check_first_step,
+    check_interface,
+    find_horizon,
+    innermost,
+    pickled,
+    required_method,
+    signature_of,
+)
 from metarl.envs.lockstep import GymnasiumBatch
 from metarl.errors import UsageError
 from metarl.importing import import_path
@@ -51,11 +56,11 @@ class SetTaskUpdate:
     def __call__(self, old_env: Any = None) -> Any:
         if old_env is not None:
             if self._can_reuse(old_env):
-                _method(old_env, "set_task")(self.task)
+                required_method(old_env, "set_task")(self.task)
                 return old_env
             old_env.close()
         env = self._env_type()
-        _method(env, "set_task")(self.task)
+        required_method(env, "set_task")(self.task)
         wrap = self._wrapper_constructor
         return env if wrap is None else wrap(env, self.task)
 
@@ -64,7 +69,7 @@ class SetTaskUpdate:
             return True
         while isinstance(env, gymnasium.Wrapper) and not isinstance(env, self._env_type):
             env = env.env
-        return isinstance(env, self._env_type) or isinstance(_innermost(env), self._env_type)
+        return isinstance(env, self._env_type) or isinstance(innermost(env), self._env_type)
 
 
 @dataclass(frozen=True)
@@ -89,20 +94,20 @@ class GymnasiumFamily(TaskFamily):
         self._source_env: Any = None
         self._render_env: Any = None
         probe = self._build()
-        self._class_name = type(_innermost(probe)).__name__
-        _check_interface(probe)
-        if _innermost(self._task_source()) is _innermost(probe):
+        self._class_name = type(innermost(probe)).__name__
+        check_interface(probe)
+        if innermost(self._task_source()) is innermost(probe):
             raise UsageError(
                 f"the factory returns the same {self._class_name} each time, but every episode "
                 "needs its own: build a new one in each call, or pass the instance itself"
             )
         importable = _is_factory(env) and "<" not in getattr(env, "__qualname__", "<")
-        self.name = name or import_path(env if importable else type(_innermost(probe)))
+        self.name = name or import_path(env if importable else type(innermost(probe)))
         self.rebuilt_by_name = importable or name is not None
         self.spec = EnvSpec(
             observation_size=spaces.flatdim(probe.observation_space),
             action_size=spaces.flatdim(probe.action_space),
-            max_episode_length=_horizon(probe, max_episode_length),
+            max_episode_length=find_horizon(probe, max_episode_length),
             discrete=isinstance(probe.action_space, spaces.Discrete),
         )
         self._envs.append(probe)
@@ -115,7 +120,7 @@ class GymnasiumFamily(TaskFamily):
         env = self._task_source()
         _seed_environment(env, rng)
         with seeded_globals(rng):
-            values = _method(env, "sample_tasks")(count)
+            values = required_method(env, "sample_tasks")(count)
             if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
                 raise UsageError(
                     f"{self._class_name}.sample_tasks({count}) must return a list of tasks, "
@@ -178,14 +183,14 @@ class GymnasiumFamily(TaskFamily):
         return envs
 
     def _build(self, *, render: bool = False) -> Any:
-        takes_mode = render and "render_mode" in _signature(self._factory).parameters
+        takes_mode = render and "render_mode" in signature_of(self._factory).parameters
         # Whether a worker had to build an environment must change no later draw.
         with seeded_globals(np.random.default_rng(0)):
             env = self._factory(render_mode="rgb_array") if takes_mode else self._factory()
         if is_garage_environment(env):
             return GarageAdapter(env)
         if render and not takes_mode:
-            _innermost(env).render_mode = "rgb_array"
+            innermost(env).render_mode = "rgb_array"
         return env
 
     def _task_source(self) -> Any:
@@ -207,9 +212,9 @@ class GymnasiumFamily(TaskFamily):
         task = self.sample_tasks(3, rng)[0]
         if task.name != self._class_name:
             self.sample_tasks(_SURVEY_SIZE, rng)
-        _pickled(task, f"a task of {self._class_name}")
+        pickled(task, f"a task of {self._class_name}")
         with seeded_globals(rng):
-            _check_first_step(self._prepare(task, 1, rng)[0])
+            check_first_step(self._prepare(task, 1, rng)[0])
 
 
 def as_family(
@@ -230,7 +235,7 @@ def as_family(
     family.name = name or env.name
     if max_episode_length is not None:
         family.spec = replace(env.spec, max_episode_length=max_episode_length)
-    if name is not None and isinstance(family, GymnasiumFamily):
+    if name is not None:
         family.rebuilt_by_name = True
     return family
 
@@ -241,55 +246,17 @@ def _is_factory(env: Any) -> bool:
 
 def _as_factory(env: Any) -> Callable[..., Any]:
     if not _is_factory(env):
-        return partial(pickle.loads, _pickled(env, f"this {type(env).__name__} instance"))
+        return partial(pickle.loads, pickled(env, f"this {type(env).__name__} instance"))
     label = getattr(env, "__name__", repr(env))
     try:
-        _signature(env).bind()
+        signature_of(env).bind()
     except TypeError as error:
         raise UsageError(
             f"{label} cannot be built without arguments ({error}): give them defaults, "
             "or name a function that builds it"
         ) from None
-    _pickled(env, label)
+    pickled(env, label)
     return env
-
-
-def _signature(function: Callable[..., Any]) -> inspect.Signature:
-    try:
-        return inspect.signature(function)
-    except ValueError:  # compiled code may publish none
-        return inspect.signature(lambda *args, **kwargs: None)
-
-
-def _pickled(value: Any, label: str) -> bytes:
-    try:
-        return cloudpickle.dumps(value)
-    except (pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError) as error:
-        raise UsageError(f"{label} cannot be pickled for the workers: {error}") from None
-
-
-def _innermost(env: Any) -> Any:
-    """The user's own object, under every wrapper and adapter."""
-    env = getattr(env, "unwrapped", env)
-    return _innermost(env.garage_env) if isinstance(env, GarageAdapter) else env
-
-
-def _attribute(env: Any, name: str) -> Any:
-    """The outermost wrapper's `name`, or None. Gymnasium's wrappers forward nothing themselves."""
-    try:
-        return env.get_wrapper_attr(name) if isinstance(env, gymnasium.Env) else getattr(env, name)
-    except AttributeError:
-        return None
-
-
-def _method(env: Any, name: str) -> Callable[..., Any]:
-    method = _attribute(env, name)
-    if not callable(method):
-        raise UsageError(
-            f"{type(_innermost(env)).__name__} has no {name} method: a task family is a "
-            "Gymnasium environment with sample_tasks(n) and set_task(task)"
-        )
-    return method
 
 
 def _seed_environment(env: Any, rng: np.random.Generator) -> None:
@@ -299,85 +266,3 @@ def _seed_environment(env: Any, rng: np.random.Generator) -> None:
     env.np_random = np.random.default_rng(own_seed)
     env.observation_space.seed(observation_seed)
     env.action_space.seed(action_seed)
-
-
-def _horizon(env: Any, given: int | None) -> int:
-    name = type(_innermost(env)).__name__
-    # A TimeLimit that was applied by hand publishes its limit nowhere else.
-    stated = [given, _attribute(env, "max_episode_length"), _attribute(env, "_max_episode_steps")]
-    horizon = next((length for length in stated if length not in (None, math.inf)), None)
-    if horizon is None:
-        raise UsageError(
-            f"{name} has no horizon: give it a max_episode_length attribute, "
-            "or pass --max-episode-length"
-        )
-    if not isinstance(horizon, Real) or horizon < 1 or not float(horizon).is_integer():
-        raise UsageError(f"{name}'s max_episode_length must be a positive integer, not {horizon!r}")
-    return int(float(horizon))
-
-
-def _check_interface(env: Any) -> None:
-    name = type(_innermost(env)).__name__
-    for method in ("sample_tasks", "set_task", "reset", "step"):
-        _method(env, method)
-    try:
-        for layer in (env, getattr(env, "unwrapped", env)):
-            _signature(layer.reset).bind_partial(seed=0)
-    except TypeError:
-        raise UsageError(
-            f"{name}.reset takes no seed, as in old gym: define reset(self, *, seed=None, "
-            "options=None), returning (observation, info)"
-        ) from None
-    actions = getattr(env, "action_space", None)
-    is_real_box = isinstance(actions, spaces.Box) and np.issubdtype(actions.dtype, np.floating)
-    if not (is_real_box or isinstance(actions, spaces.Discrete)):
-        raise UsageError(
-            f"{name}.action_space is {_describe(actions)}: use a floating-point Box or a "
-            "Discrete from gymnasium.spaces"
-        )
-    _check_observation_space(getattr(env, "observation_space", None), f"{name}.observation_space")
-
-
-def _check_observation_space(space: Any, label: str) -> None:
-    if isinstance(space, spaces.Dict):
-        for key, part in space.items():
-            _check_observation_space(part, f"{label}[{key!r}]")
-    elif not isinstance(space, spaces.Box | spaces.Discrete):
-        raise UsageError(
-            f"{label} is {_describe(space)}: use a Box, Discrete or Dict from gymnasium.spaces"
-        )
-
-
-def _describe(space: Any) -> str:
-    if space is None:
-        return "missing"
-    return f"{' '.join(repr(space).split())} from {type(space).__module__.partition('.')[0]}"
-
-
-def _check_first_step(env: Any) -> None:
-    name = type(_innermost(env)).__name__
-    first = env.reset(seed=0)
-    if not (isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], Mapping)):
-        raise UsageError(f"{name}.reset must return (observation, info), not a bare observation")
-    _check_observation(env.observation_space, first[0], f"{name}.reset")
-    step = env.step(env.action_space.sample())
-    if not (isinstance(step, tuple) and len(step) == 5 and isinstance(step[4], Mapping)):
-        is_old_gym = isinstance(step, tuple) and len(step) == 4
-        raise UsageError(
-            f"{name}.step must return (observation, reward, terminated, truncated, info)"
-            + (", not old gym's 4 values" if is_old_gym else ", with info a dict")
-        )
-    _check_observation(env.observation_space, step[0], f"{name}.step")
-    if step[1] is None or np.ndim(step[1]) != 0:
-        raise UsageError(f"{name}.step must return one number as the reward, not {step[1]!r}")
-
-
-def _check_observation(space: spaces.Space, observation: Any, source: str) -> None:
-    try:
-        fits = len(spaces.flatten(space, observation)) == spaces.flatdim(space)
-    except (LookupError, TypeError, ValueError):
-        fits = False
-    if not fits or observation is None:
-        is_array = isinstance(observation, np.ndarray)
-        shown = f"of shape {observation.shape}" if is_array else repr(observation)
-        raise UsageError(f"{source} returned an observation {shown} that does not fit {space}")

@@ -9,7 +9,7 @@ from metarl.envs.registry import make_family
 from metarl.errors import UsageError, unknown_choice
 from metarl.experiment.meta_evaluator import MetaEvaluator
 from metarl.importing import import_object, import_path
-from metarl.policies import CategoricalMLPPolicy, GaussianMLPPolicy, Policy
+from metarl.policies import CategoricalMLPPolicy, GaussianMLPPolicy, MLPPolicy, Policy
 from metarl.seeding import set_seed
 from metarl.settings import AlgorithmSettings, Config, MetaTestSettings, PolicySettings
 from metarl.spec import EnvSpec
@@ -50,24 +50,24 @@ def _build_policy(config: Config, spec: EnvSpec) -> Policy:
         kind = import_object(config.policy)
         if not (isinstance(kind, type) and issubclass(kind, Policy)):
             raise UsageError(f"--policy {config.policy} is not a subclass of metarl.Policy")
-        return kind(spec)
-    if config.policy != "mlp":
+    elif config.policy == "mlp":
+        kind = CategoricalMLPPolicy if spec.discrete else GaussianMLPPolicy
+    else:
         raise unknown_choice("policy", config.policy, ["mlp", "module:Class"])
-    kind = CategoricalMLPPolicy if spec.discrete else GaussianMLPPolicy
-    return kind(spec, **config.as_dict(PolicySettings))
+    settings = config.as_dict(PolicySettings)
+    return kind(spec, **settings) if issubclass(kind, MLPPolicy) else kind(spec)
 
 
 def describe(algo: Any, family: TaskFamily, evaluator: MetaEvaluator, **run: Any) -> Config:
     """The config from which `build` makes these objects again."""
     policy = algo.policy
     is_mlp = type(policy) in (CategoricalMLPPolicy, GaussianMLPPolicy)
-    goal_seed = getattr(family, "seed", None) if hasattr(family, "engine") else None
     values = {
         "benchmark": family.name,
         "algo": algorithm_name(type(algo)),
         "policy": "mlp" if is_mlp else import_path(type(policy)),
-        "engine": getattr(family, "engine", None),
-        "goal_seed": None if goal_seed == run["seed"] else goal_seed,
+        "engine": family.engine,
+        "goal_seed": None if family.seed == run["seed"] else family.seed,
         "max_episode_length": family.spec.max_episode_length,
     }
     for part in (policy, algo, evaluator):

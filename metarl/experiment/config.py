@@ -1,6 +1,5 @@
 """Resolving a run's settings: defaults, then the preset, then a file, then flags."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,11 +7,12 @@ from typing import Any
 from metarl.algos.maml import CORRECTION_SETTINGS
 from metarl.errors import UsageError
 from metarl.experiment.presets import preset
+from metarl.json_files import read_json
 from metarl.settings import Config
 
 
 def resolve_config(flags: Mapping[str, Any], config_file: Path | None = None) -> Config:
-    from_file = {} if config_file is None else read_config_file(config_file)
+    from_file = {} if config_file is None else read_json(config_file, _checked_settings)
     chosen = Config.from_mapping({**from_file, **flags})
     if not chosen.benchmark:
         raise UsageError("name a benchmark; `metarl list` shows them")
@@ -28,25 +28,8 @@ def resolve_config(flags: Mapping[str, Any], config_file: Path | None = None) ->
     return Config.from_mapping({**preset(chosen.benchmark, chosen.algo), **from_file, **flags})
 
 
-def read_config_file(path: Path) -> dict[str, Any]:
-    """The settings in a JSON file, checked."""
-    try:
-        values = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
-        if not isinstance(values, dict):
-            raise UsageError('expected one JSON object, such as {"iterations": 10}')
-        Config.from_mapping(values)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
-    except ValueError as error:
-        raise UsageError(f"{path} is not valid JSON in UTF-8: {error}") from None
-    return values
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for name, value in pairs:
-        if values.setdefault(name, value) is not value:
-            raise UsageError(f"{name!r} is set twice")
+def _checked_settings(values: Any) -> dict[str, Any]:
+    if not isinstance(values, dict):
+        raise UsageError('expected one JSON object, such as {"iterations": 10}')
+    Config.from_mapping(values)
     return values

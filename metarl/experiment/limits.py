@@ -30,6 +30,7 @@ MODEST: dict[str, Any] = {
     "max_episode_length": 500,
     "hidden_sizes": (100, 100),
     "inner_steps": 1,
+    "value_baseline": "none",
     "adaptation_episodes": 10,
     "test_episodes": 3,
     "test_goals": 10,
@@ -54,9 +55,13 @@ def find_device(name: str) -> torch.device:
     return device
 
 
+def worker_count(config: Config) -> int:
+    return config.workers or min(usable_cores(), config.meta_batch_size)
+
+
 def estimate_memory(config: Config, spec: EnvSpec) -> float:
     """Bytes for one iteration and its meta-test, if every episode runs to the horizon."""
-    cores = config.workers or usable_cores()
+    cores = worker_count(config)
     horizon, batches = config.max_episode_length or spec.max_episode_length, config.inner_steps + 1
     widths = (spec.observation_size, *config.hidden_sizes, spec.action_size)
     parameters = 4 * PARAMETER_COPIES * sum((a + 1) * b for a, b in pairwise(widths))
@@ -72,7 +77,9 @@ def estimate_memory(config: Config, spec: EnvSpec) -> float:
     if config.evaluate_every:
         episodes = max(episodes, config.adaptation_episodes or 0, config.test_episodes)
         goals = max(config.test_goals, config.final_test_goals)
-    working = min(cores, tasks) * batches * episodes * horizon * in_progress
+    gram = 8 * (2 * spec.observation_size + 4) ** 2 * (config.value_baseline == "linear")
+    fits = 2 * gram * (episodes + min(episodes, MAX_FOLDS))  # one for each episode and each fold
+    working = min(cores, tasks) * (batches * episodes * horizon * in_progress + fits)
     processes = PROCESS_BYTES * (cores + 1 if cores > 1 else 1) + LOGGING_BYTES
     return processes + kept + working + goals * GOAL_BYTES
 
@@ -91,9 +98,11 @@ def available_memory(system: Path = Path("/")) -> float:
 def require_memory(config: Config, spec: EnvSpec) -> None:
     needed, available = estimate_memory(config, spec), available_memory()
     if needed > available:
+        name = _costliest_setting(config, spec)
+        advice = f"use {flag(name)} none" if name == "value_baseline" else f"lower {flag(name)}"
         raise UsageError(
             f"an iteration needs about {needed / 1e9:,.1f} GB and {available / 1e9:,.1f} GB are "
-            f"free: lower {flag(_costliest_setting(config, spec))}"
+            f"free: {advice}"
         )
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from metarl.errors import UsageError
+from metarl.experiment.progress_csv import unescape
 
 ITERATION, STEPS = "Iteration", "TotalEnvSteps"
 
@@ -95,10 +96,7 @@ def _split(text: str) -> tuple[str, list[str], dict[int, list[str]]]:
 def _names(header: list[str]) -> list[str]:
     while not header[-1]:
         header.pop()
-    if any(name.startswith("'") for name in header):
-        from metarl.experiment.progress_csv import unescape  # late, since it loads dowel
-
-        header = [unescape(name) for name in header]
+    header = [unescape(name) for name in header]
     for name in filter(None, header):
         if header.count(name) > 1:
             raise UsageError(f"two columns are named {name!r}")

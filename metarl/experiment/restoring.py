@@ -8,6 +8,7 @@ from metarl.envs.base import TaskFamily
 from metarl.errors import UsageError
 from metarl.experiment.checkpoints import Checkpoint, load_checkpoint
 from metarl.experiment.components import Components, build
+from metarl.policies import MLPPolicy
 from metarl.settings import Config, RunnerSettings
 from metarl.validation import flag
 
@@ -42,7 +43,12 @@ def require_same_run(current: Config, saved: Config) -> None:
 
 def load_initial_weights(algo: MAML, folder: Path) -> None:
     """Take another run's policy, and its learned inner rates if both runs learn them."""
-    saved = load_checkpoint(folder).algorithm.get("learner", {})
+    checkpoint = load_checkpoint(folder)
+    for name in ("activation", "min_std"):  # they change the policy without changing its shape
+        theirs = getattr(checkpoint.config, name)
+        if isinstance(algo.policy, MLPPolicy) and getattr(algo.policy.settings, name) != theirs:
+            raise UsageError(f"--init-from {folder} needs {flag(name)} {theirs}, as in that run")
+    saved = checkpoint.algorithm.get("learner", {})
     current = algo.learner.state_dict()
     rates = {k: saved.get(k, v) for k, v in current.items() if not k.startswith("policy.")}
     policy = {k: v for k, v in saved.items() if k.startswith("policy.")}

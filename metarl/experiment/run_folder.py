@@ -20,6 +20,8 @@ EVALUATION = "evaluation.json"
 EVENTS = "events.out.tfevents.*.metarl"
 METADATA = "metadata.json"
 PROGRESS = "progress.csv"
+# As glob patterns: there is an evaluation for each split.
+RUN_FILES = (CHECKPOINT, CONFIG, CURVES, DEBUG_LOG, "evaluation*.json", EVENTS, METADATA, PROGRESS)
 
 
 def fresh_folder(name: str) -> Path:
@@ -38,7 +40,7 @@ def fresh_folder(name: str) -> Path:
 
 
 def require_no_run(folder: Path) -> None:
-    for name in (CHECKPOINT, CONFIG, CURVES, DEBUG_LOG, EVALUATION, EVENTS, METADATA, PROGRESS):
+    for name in RUN_FILES:
         with _creating(folder):
             existing = next(folder.glob(name), None)
         if existing:

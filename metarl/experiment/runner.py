@@ -1,5 +1,6 @@
 """The runner: it samples for an algorithm, and logs and checkpoints each of its iterations."""
 
+import copy
 import os
 import time
 from collections import defaultdict
@@ -19,13 +20,13 @@ from metarl.experiment import run_folder
 from metarl.experiment.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from metarl.experiment.components import describe
 from metarl.experiment.context import ExperimentContext
-from metarl.experiment.limits import find_device, require_memory
+from metarl.experiment.limits import find_device, require_memory, worker_count
 from metarl.experiment.meta_evaluator import MetaEvaluator
 from metarl.experiment.opening import open_run
 from metarl.experiment.progress_bar import ProgressBar
 from metarl.experiment.restoring import load_initial_weights, load_state, rebuild, require_same_run
 from metarl.policies import Policy
-from metarl.sampling.choice import make_mapper, usable_cores
+from metarl.sampling.choice import make_mapper
 from metarl.sampling.mapper import TaskFunction
 from metarl.sampling.rollout import rollout
 from metarl.seeding import Seed, Stream, generator, get_seed, seeded_globals
@@ -52,7 +53,7 @@ class LocalRunner:
 
     @property
     def cores(self) -> int:
-        return self.settings.workers or usable_cores()
+        return worker_count(self._config)
 
     def setup(
         self,
@@ -67,6 +68,8 @@ class LocalRunner:
         if not (hasattr(algo, "train") and hasattr(algo, "policy")):
             raise UsageError(f"{type(algo).__name__} needs a train(runner) method and a policy")
         self.algo, self.family = algo, as_family(env)
+        if isinstance(algo.policy, Policy):
+            algo.policy.spec.require_fit(self.family.spec)
         self.meta_evaluator = meta_evaluator or MetaEvaluator(evaluate_every=0)
         config = self._describe(1)
         if not is_ours and (config.evaluate_every or init_from is not None):
@@ -166,7 +169,8 @@ class LocalRunner:
             env_update = self.sample_tasks(1)
         updates = env_update if isinstance(env_update, list) else [env_update]
         episodes = -(-(batch_size or 1) // self.family.spec.max_episode_length)
-        function = partial(rollout, policy=agent_update or self.algo.policy, episodes=episodes)
+        policy = copy.deepcopy(agent_update or self.algo.policy).cpu()
+        function = partial(rollout, policy=policy, episodes=episodes)
         tasks = [self.family.as_task(getattr(update, "task", update)) for update in updates]
         return EpisodeBatch.concatenate(*self.map_tasks(function, tasks))
 
@@ -232,7 +236,7 @@ class LocalRunner:
     def _checkpoint(self, progress: str) -> Checkpoint:
         return Checkpoint(
             self._config,
-            isinstance(self.algo, MAML) and getattr(self.family, "rebuilt_by_name", True),
+            isinstance(self.algo, MAML) and self.family.rebuilt_by_name,
             self.step_itr,
             self.total_env_steps,
             self._stateful().state_dict(),

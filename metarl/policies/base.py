@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from metarl.errors import UsageError
 from metarl.policies.distributions import Distribution
 from metarl.spec import EnvSpec
 
@@ -19,6 +20,10 @@ class Policy(nn.Module, ABC):
 
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__()
+        if not isinstance(spec, EnvSpec):
+            raise UsageError(
+                f"a policy needs metarl.as_family(env).spec, not {type(spec).__name__}"
+            )
         self.spec = spec
 
     @abstractmethod

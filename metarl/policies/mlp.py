@@ -48,9 +48,9 @@ class MLPPolicy(Policy):
 
 class CategoricalMLPPolicy(MLPPolicy):
     def __init__(self, spec: EnvSpec, **settings: Any) -> None:
+        super().__init__(spec, **settings)
         if not spec.discrete:
             raise UsageError("CategoricalMLPPolicy needs discrete actions; use GaussianMLPPolicy")
-        super().__init__(spec, **settings)
 
     def forward(self, observations: Tensor) -> Categorical:
         return Categorical(self.head(self.features(observations)).log_softmax(-1))
@@ -63,9 +63,9 @@ class GaussianMLPPolicy(MLPPolicy):
     """
 
     def __init__(self, spec: EnvSpec, **settings: Any) -> None:
+        super().__init__(spec, **settings)
         if spec.discrete:
             raise UsageError("GaussianMLPPolicy needs continuous actions; use CategoricalMLPPolicy")
-        super().__init__(spec, **settings)
         init_std, min_std = self.settings.init_std, self.settings.min_std
         if init_std <= min_std:
             raise UsageError(f"--init-std ({init_std}) must be above --min-std ({min_std})")

@@ -5,6 +5,7 @@ import logging
 import os
 import pickle
 import re
+import signal
 import socket
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -62,6 +63,7 @@ class RayMapper(TaskMapper):
             self._ray.shutdown()
 
     def _connect(self, address: str) -> None:
+        on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
             self._ray.init(address=address, logging_level=logging.ERROR)
         except (OSError, RuntimeError, ValueError, self._ray.exceptions.RayError) as error:
@@ -70,6 +72,8 @@ class RayMapper(TaskMapper):
                 f"cannot join the Ray cluster at {address}, of which this machine must be a node: "
                 + _one_line(error)
             ) from None
+        if signal.getsignal(signal.SIGTERM) is not on_sigterm:  # Ray puts in a handler of its own
+            signal.signal(signal.SIGTERM, on_sigterm)
 
     def _fetch(self, finished: Any, job: Job[Result]) -> bytes:
         try:

@@ -1,5 +1,6 @@
 """Mapping a function over tasks, and doing so in this process."""
 
+import functools
 import pickle
 import reprlib
 import traceback
@@ -11,6 +12,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import cloudpickle
 import torch
+from threadpoolctl import ThreadpoolController
 
 from metarl.envs.base import Task, TaskFamily
 from metarl.errors import RunError, UsageError
@@ -26,13 +28,17 @@ class WorkerError(Exception):
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    """Keep torch to one thread: its sums depend on the thread count, and our results must not."""
+    """Keep torch and NumPy to one thread: their sums depend on the number, and ours must not."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            yield
     finally:
         torch.set_num_threads(threads)
+
+
+_thread_pools = functools.cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
 
 @dataclass(frozen=True)

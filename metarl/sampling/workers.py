@@ -163,6 +163,7 @@ def _signals_held() -> Iterator[None]:
 
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
+    os.dup2(2, 1)  # an environment's prints must not land in the driver's `--json`
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(pipe, requests), daemon=True).start()
     family = functools.cache(functools.partial(pickle.loads, requests.get()))

@@ -1,10 +1,15 @@
 """One test for each mistake that is easy to make in SG-MRL's correction."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from torch.nn.functional import one_hot
 
+from metarl import EpisodeBatch
+from metarl.advantages import AdvantageEstimator
 from metarl.algos import LVC, MAML, SGMRL, DiCE
+from metarl.algos.sgmrl import j_tilde_credits
 from metarl.analysis.gradients.enumeration import Enumeration
 from metarl.analysis.gradients.tabular_samples import adapt_on
 from metarl.errors import UsageError
@@ -68,6 +73,21 @@ def test_the_credit_is_divided_by_the_outer_advantage_scale(baseline):
         raw = algo.annotate(sample).credits[-1] @ scores
     scaled = added_gradient(baseline=baseline, normalize_outer_advantages=True)
     torch.testing.assert_close(scaled, raw / advantages.std(correction=0))
+
+
+def outer_phase(*returns):
+    """Episodes that earn 1 a step, so that only their lengths differ."""
+    steps, lengths = sum(returns), torch.tensor(returns)
+    episodes = EpisodeBatch(torch.zeros(steps, 1), None, torch.ones(steps).double(), lengths, None)
+    scale = AdvantageEstimator(1.0, 1.0, True, True)(episodes).scale.item()
+    return SimpleNamespace(episodes=episodes, advantage_scale=scale)
+
+
+def test_surviving_longer_earns_credit_and_equal_returns_do_not_blow_it_up():
+    short, full = outer_phase(2, 6), outer_phase(8, 8)
+    assert full.advantage_scale < 1e-6 < 0.5 < short.advantage_scale
+    unit = 6 * short.advantage_scale
+    assert j_tilde_credits([short, full], "other-tasks") == pytest.approx([-4 / unit, 4 / unit])
 
 
 def test_standardised_advantages_do_not_silently_give_maml():

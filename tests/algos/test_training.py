@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -29,6 +31,9 @@ def assert_learns_to_adapt(name, discrete, **settings):
     """The tasks cancel, so only adaptation pays, and at first a step is too small to do much."""
     family = Sides(discrete)
     settings = {"inner_lr": 0.05, "learn_inner_lr": True, "episodes_per_task": 60} | settings
+    # The other-tasks baseline, which the first step would get, is too noisy for so few tasks.
+    calmer = {"sgmrl": {"correction_ratios": "linear"}, "emaml": {"correction_weight": 0.02}}
+    settings |= calmer.get(name, {})
     rows = train(make_algo(name, family, inner_steps=2, discount=0.5, **settings), family, 14)
     assert mean(rows[:2], RETURN) < 1.2
     assert mean(rows[-3:], RETURN) > 1.6
@@ -50,7 +55,8 @@ def test_every_estimator_learns_with_two_steps_and_early_termination(name, discr
     [("trpo", False), ("trpo", True), ("ppo", False), ("ppo", True), ("projection", False)],
 )
 def test_every_meta_optimizer_learns(name, optimizer, discrete):
-    assert_learns_to_adapt(name, discrete, meta_optimizer=optimizer, outer_lr=0.05, max_kl=0.05)
+    steps = {"outer_lr": 0.05, "max_kl": 0.05, "initial_kl_weight": 1.0}
+    assert_learns_to_adapt(name, discrete, meta_optimizer=optimizer, **steps)
 
 
 @pytest.mark.parametrize("layer", ["kl", "wasserstein", "frobenius"])
@@ -112,6 +118,29 @@ def test_linear_credits_are_the_limit_of_the_exact_ones_for_a_small_step():
     exact = credits("cumulative")
     for ratios in ("per-step", "linear"):
         assert 0 < (credits(ratios) - exact).norm() < 1e-3 * exact.norm()
+
+
+def test_linear_credits_of_every_inner_step_match_redoing_the_steps_without_the_episode():
+    settings = {"inner_lr": 1e-4, "inner_steps": 2, "correction_ratios": "linear"}
+    algo = make_algo("sgmrl", Sides(), double=True, **settings)
+    task = sample(algo, Sides())[0]
+    outer = task.phases[-1]
+    for step in (0, 1):
+        batches = [phase.episodes for phase in task.phases]
+        first = int(batches[step].lengths[0])
+        rest = batches[step].select(torch.arange(first, batches[step].n_steps))
+        batches[step] = replace(rest, lengths=rest.lengths[1:])
+        redone = algo.learner.adapt(lambda _, i, batches=batches: batches[i], 2).phases[-1]
+        loss_of_return = ((outer.log_probs - redone.log_probs) * outer.advantages).mean()
+        assert float(task.credits[step, 0]) == pytest.approx(float(loss_of_return), rel=5e-3)
+
+
+def test_trpo_counts_the_kl_before_adaptation_when_asked():
+    def total_kl(weight):
+        (row,) = train(make_algo("maml", Sides(), initial_kl_weight=weight), Sides(), 1)
+        return row["GaussianMLPPolicy/KLAfter"] + 2 * row["GaussianMLPPolicy/PreAdaptationKL"]
+
+    assert 0.005 < total_kl(2) <= 0.01 < total_kl(0)
 
 
 @pytest.mark.parametrize(

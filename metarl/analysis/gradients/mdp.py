@@ -1,11 +1,9 @@
 """A family of tabular tasks, and the JSON file that describes one."""
 
-import json
 import math
 import os
 import reprlib
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -15,6 +13,7 @@ import torch
 from torch import Tensor
 
 from metarl.errors import UsageError, unknown_choice
+from metarl.json_files import read_json
 
 ROW_SUM_TOLERANCE = 1e-6
 
@@ -70,22 +69,7 @@ class TabularMDP:
 
 
 def read_mdp(path: str | os.PathLike[str]) -> TabularMDP:
-    try:
-        values = json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats)
-        return TabularMDP.from_mapping(values)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid JSON in UTF-8: {error}") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1:
-            raise UsageError(f"{key!r} is set twice")
-    return dict(pairs)
+    return read_json(Path(path), TabularMDP.from_mapping)
 
 
 def _refusal(name: str, expected: str, value: Any) -> UsageError:

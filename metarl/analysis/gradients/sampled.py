@@ -1,6 +1,5 @@
 """Each estimator's variance, and its agreement with the others, over batches of a benchmark."""
 
-import copy
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -118,7 +117,7 @@ def sampled_gradients(
     cores = config.workers or usable_cores()
     require_memory(config, family.spec)
 
-    sampler = partial(_sample_task, adapting_alike({k: _for_workers(v) for k, v in algos.items()}))
+    sampler = partial(_sample_task, adapting_alike({k: v.for_workers() for k, v in algos.items()}))
     rows: dict[str, list[Tensor]] = {name: [] for name in algos}
     with make_mapper(family, cores, config.ray_address) as mapper, single_threaded():
         for batch in trange(batches, desc="Batches", leave=False):
@@ -152,12 +151,6 @@ def _starting_point(
         saved |= {key: sgmrl_preset.get(key) for key in CORRECTION_SETTINGS}
     config = Config.from_mapping({**saved, **settings, "algo": "sgmrl"})
     return config, rebuild(checkpoint), checkpoint.iteration
-
-
-def _for_workers(algo: MAML) -> MAML:
-    snapshot = copy.copy(algo)
-    del snapshot.meta_optimizer
-    return snapshot
 
 
 def _sample_task(

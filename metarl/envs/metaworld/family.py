@@ -55,7 +55,7 @@ class MetaWorldFamily(TaskFamily):
         self.name = benchmark
         self.seed = seed
         self.reward_version = reward_version
-        self.rebuilt_by_name = reward_version == "v2"  # no setting records another
+        self.rebuilt_by_name &= reward_version == "v2"  # no setting records another
         self.engine = _usable_engine(engine, reward_version)
         self.spec = EnvSpec(39, 4, max_episode_length)
         self._tasks = _tasks_by_class(benchmark, seed)
