@@ -35,7 +35,7 @@ def tiny_run(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", filter(python_blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if python_blocks(p)], ids=lambda page: page.name)
 def test_examples_run(page, tiny_run, tmp_path):
     shutil.copytree(tiny_run, tmp_path / "runs/navigation/sgmrl/seed-1")
     shutil.copytree(ROOT / "tests/fixtures", tmp_path / "tests/fixtures")

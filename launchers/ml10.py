@@ -1,0 +1,43 @@
+"""SG-MRL on Meta-World ML10. `metarl train ml10` does the same."""
+
+import tyro
+
+from metarl import (
+    SGMRL,
+    ExperimentContext,
+    GaussianMLPPolicy,
+    LocalRunner,
+    MetaEvaluator,
+    make_family,
+    set_seed,
+    wrap_experiment,
+)
+
+
+def main(seed: int = 1, iterations: int = 100) -> None:
+    @wrap_experiment(name=f"ml10/sgmrl/seed-{seed}")
+    def experiment(ctxt: ExperimentContext) -> None:
+        set_seed(seed)
+        env = make_family("ml10", seed=seed)
+        policy = GaussianMLPPolicy(env.spec, normalize_observations=True)
+        algo = SGMRL(
+            policy,
+            episodes_per_task=10,
+            inner_lr=0.2,
+            correction_weight=0.1,
+            correction_ratios="linear",
+            max_kl=0.03,
+            fisher_subsample=0.05,
+        )
+        evaluator = MetaEvaluator(
+            evaluate_every=20, test_goals=4, final_test_goals=50, adaptation_episodes=10
+        )
+        runner = LocalRunner(ctxt)
+        runner.setup(algo, env, evaluator)
+        runner.train(n_epochs=iterations)
+
+    experiment()
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

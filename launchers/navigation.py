@@ -1,0 +1,41 @@
+"""SG-MRL on 2D navigation. `metarl train navigation` does the same."""
+
+import tyro
+
+from metarl import (
+    SGMRL,
+    ExperimentContext,
+    GaussianMLPPolicy,
+    LocalRunner,
+    MetaEvaluator,
+    make_family,
+    set_seed,
+    wrap_experiment,
+)
+
+
+def main(seed: int = 1, iterations: int = 40) -> None:
+    @wrap_experiment(name=f"navigation/sgmrl/seed-{seed}")
+    def experiment(ctxt: ExperimentContext) -> None:
+        set_seed(seed)
+        env = make_family("navigation")
+        policy = GaussianMLPPolicy(env.spec, hidden_sizes=(32, 32))
+        algo = SGMRL(
+            policy,
+            correction_weight=0.1,
+            correction_ratios="linear",
+            max_kl=0.02,
+            initial_kl_weight=1.0,
+            fisher_subsample=0.1,
+            outer_lr=0.003,
+        )
+        evaluator = MetaEvaluator(evaluate_every=20, final_test_goals=100)
+        runner = LocalRunner(ctxt)
+        runner.setup(algo, env, evaluator)
+        runner.train(n_epochs=iterations)
+
+    experiment()
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
