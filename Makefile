@@ -6,8 +6,11 @@ RUNTIME := .venv/.runtime-installed
 TOOLS := .venv/.tools-installed
 BENCHMARKS := ml10 ml25 ml45 navigation corners bandit tabular \
 	cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
+STUDIES := ml10 navigation corners bandit small-step
+report = $(BIN)/metarl report $(2) --out results/$(1)/report.md && \
+	$(BIN)/metarl plot $(2) --out results/$(1)/curves.png
 
-.PHONY: help install test test-long lint bench
+.PHONY: help install test test-long lint bench results report
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z0-9%-]+:.*## / { sub(/%/, "<name>", $$1); printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -30,6 +33,14 @@ test-long: $(TOOLS) ## compare all 50 Meta-World classes with stock, over whole 
 
 bench: $(TOOLS) ## measure speed and memory beside garage and stock Meta-World (minutes)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+results: $(RUNTIME) ## train the runs that results/ lacks; delete a folder to redo it (about an hour)
+	$(BIN)/python benchmarks/learning.py run $(ARGS)
+
+report: $(RUNTIME) ## rebuild the tables and figures in results/ from its runs
+	for study in $(STUDIES); do $(call report,$$study,results/$$study) || exit; done
+	$(call report,full-fisher,results/full-fisher results/navigation/sgmrl/seed-[123])
+	$(call report,projection,results/projection results/navigation/sgmrl/seed-[123])
 
 lint: $(TOOLS) ## check style, types and the direction of imports
 	$(BIN)/ruff check .

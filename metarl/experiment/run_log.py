@@ -18,6 +18,7 @@ from metarl.experiment.event_file import EventFile
 from metarl.experiment.progress_csv import ProgressCsv
 from metarl.experiment.run_folder import CURVES, DEBUG_LOG, PROGRESS, write_atomically, writing
 
+SECONDS_TO_FIRST_CURVES = 5
 SECONDS_BETWEEN_CURVES = 120
 
 
@@ -33,7 +34,7 @@ class RunLog(LogOutput):
         self._write_csv()
         self._events = EventFile(folder, self._csv.rows())
         self._values: dict[str, Any] = {}
-        self._drawn_at = time.monotonic()
+        self._curves_due = time.monotonic() + SECONDS_TO_FIRST_CURVES
 
     def __enter__(self) -> "RunLog":
         _clear_table()
@@ -94,11 +95,11 @@ class RunLog(LogOutput):
         self._events.append(self._last_row, iteration)
         logger.dump_all(iteration)  # for outputs that the user added
         tabular.clear()
-        if time.monotonic() - self._drawn_at > SECONDS_BETWEEN_CURVES:
+        if time.monotonic() > self._curves_due:
             self.draw_curves()
 
     def draw_curves(self) -> None:
-        self._drawn_at = time.monotonic()
+        self._curves_due = time.monotonic() + SECONDS_BETWEEN_CURVES
         with writing(self._folder / CURVES):
             save_run_curves(self._folder)
 
