@@ -7,10 +7,10 @@ episodes × 500 steps × 2 phases. Times are wall-clock, so use a quiet Linux ma
 or more. Memory is a process's peak resident size, except under `goals`. What runs in a loop is
 warmed up first, and model building is left out, except under `start`, `driver` and `ml45`.
 
-sampling  On one core, task by task, four in turn. Ours is all that a MAML worker does: resets,
+sampling  On one core, task by task. Ours is all that a MAML worker does: resets,
           policy, physics, rewards, advantages and the inner step. Bare `mj_step` ×5 replays every
           action just drawn, from the same reset and on the same trimmed model. Stock Meta-World
-          with one call of our policy a step, and garage's `LocalSampler` with its own policy, run
+          with one call of our policy a step, and garage's `LocalSampler` with its own policy, then run
           one episode of each task: 5% of the steps, all ten classes, scaled up.
 update    On one core, from the same episodes and weights. Ours is `train_once`, timed before and
           after garage's `_train_once`, which runs once at full size; both include their log

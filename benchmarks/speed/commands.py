@@ -17,7 +17,6 @@ from benchmarks.speed.instruments import FreshProcess, peak_memory
 from benchmarks.speed.table import Row, cost, megabytes, memory, seconds
 from benchmarks.speed.workload import Workload
 from metarl.cli import main
-from metarl.settings import PolicySettings
 
 
 class Costs(NamedTuple):
@@ -72,10 +71,7 @@ def seconds_to_first_step(workload: Workload) -> float:
     with TemporaryDirectory() as folder:
         stamps, log = Path(folder, "stamps"), Path(folder, "log")
         stamps.touch()
-        environment = os.environ | {
-            first_step.STAMP_FILE: str(stamps),
-            first_step.SETTINGS: json.dumps(workload.config().as_dict(PolicySettings)),
-        }
+        environment = os.environ | {first_step.STAMP_FILE: str(stamps)}
         command = [str(Path(sys.executable).with_name("metarl")), "train", workload.benchmark]
         command += ["--policy", f"{first_step.__name__}:StampingPolicy", "--out", f"{folder}/run"]
         start = time.time()

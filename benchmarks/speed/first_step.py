@@ -1,7 +1,6 @@
 """The usual policy, which also notes when its process has taken one environment step."""
 
 import itertools
-import json
 import os
 import time
 
@@ -9,16 +8,12 @@ from torch import Tensor
 
 from metarl.policies import GaussianMLPPolicy
 from metarl.policies.distributions import Gaussian
-from metarl.spec import EnvSpec
 
-STAMP_FILE, SETTINGS = "FIRST_STEP_FILE", "FIRST_STEP_POLICY"  # environment variables
+STAMP_FILE = "FIRST_STEP_FILE"  # an environment variable
 _calls = itertools.count()
 
 
 class StampingPolicy(GaussianMLPPolicy):
-    def __init__(self, spec: EnvSpec) -> None:
-        super().__init__(spec, **json.loads(os.environ[SETTINGS]))
-
     def forward(self, observations: Tensor) -> Gaussian:
         if next(_calls) == 1:  # the second call sees the first step's observations
             with open(os.environ[STAMP_FILE], "a") as file:

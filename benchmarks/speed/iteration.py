@@ -14,6 +14,7 @@ from benchmarks.speed.table import Row, cost, megabytes, speedup
 from benchmarks.speed.workload import SEED, Workload, warm_up
 from metarl.algos.samples import TaskSample
 from metarl.envs.base import Task, TaskFamily
+from metarl.sampling.mapper import Job
 from metarl.sampling.workers import WorkerMapper
 from metarl.seeding import Seed
 
@@ -27,11 +28,12 @@ def measure(workload: Workload, sections: set[str]) -> list[Row]:
             pool = stack.enter_context(WorkerMapper(iteration.family, 2))
             iteration.warm_up_workers(pool)
             before = iteration.sample_on(pool)
-        iteration.sample(with_baselines="sampling" in sections)
+        iteration.sample(with_physics="sampling" in sections)
         if "workers" in sections:
             on_two = mean([before, iteration.sample_on(pool)])
             rows.append(speedup("sampling on 2 workers", on_two, iteration.sampling, "1 worker"))
     if "sampling" in sections:
+        iteration.sample_with_peers()
         rows = iteration.sampling_rows() + rows
     if "update" in sections:
         rows += iteration.update_rows()
@@ -58,21 +60,24 @@ class Iteration:
     def sample_on(self, pool: WorkerMapper) -> float:
         return timed(pool.map, self.maml.task_sampler(), self.tasks, SEED)[0]
 
-    def sample(self, with_baselines: bool) -> None:
-        sample_task, policy = self.maml.task_sampler(), self.maml.policy
-        episodes = 2 * self.maml.settings.episodes_per_task
+    def sample(self, with_physics: bool) -> None:
+        sample_task = self.maml.task_sampler()
         sample_task(self.family, self.tasks[-1], SEED)
+        for slot, task in enumerate(self.tasks):
+            warm_up(self.family, task)
+            seconds, sample = timed(Job(sample_task, task, (*SEED, slot)).run, self.family)
+            self.sampling += seconds
+            self.samples.append(sample)
+            if with_physics:
+                self.baselines["physics"] += physics_seconds(task, sample)
+
+    def sample_with_peers(self) -> None:
+        """In a pass of their own, so that building and freeing their models disturbs no other."""
+        policy, episodes = self.maml.policy, 2 * self.maml.settings.episodes_per_task
         with FreshProcess(GARAGE) as garage:
-            for slot, task in enumerate(self.tasks):
-                warm_up(self.family, task)
-                seconds, sample = timed(sample_task, self.family, task, (*SEED, slot))
-                self.sampling += seconds
-                self.samples.append(sample)
-                if with_baselines:
-                    self.baselines["physics"] += physics_seconds(task, sample)
-                    self.baselines["stock"] += episodes * stock_episode_seconds(task, policy)
-                    theirs = garage.call("episode_seconds", task, policy)
-                    self.baselines["garage"] += episodes * theirs
+            for task in self.tasks:
+                self.baselines["stock"] += episodes * stock_episode_seconds(task, policy)
+                self.baselines["garage"] += episodes * garage.call("episode_seconds", task, policy)
 
     def sampling_rows(self) -> list[Row]:
         ours, others = self.sampling, self.baselines
