@@ -10,8 +10,8 @@ warmed up first, and model building is left out, except under `start`, `driver` 
 sampling  On one core, task by task. Ours is all that a MAML worker does: resets,
           policy, physics, rewards, advantages and the inner step. Bare `mj_step` ×5 replays every
           action just drawn, from the same reset and on the same trimmed model. Stock Meta-World
-          with one call of our policy a step, and garage's `LocalSampler` with its own policy, then run
-          one episode of each task: 5% of the steps, all ten classes, scaled up.
+          with one call of our policy a step, and garage's `LocalSampler` with its own policy, then
+          run one episode of each task: 5% of the steps, all ten classes, scaled up.
 update    On one core, from the same episodes and weights. Ours is `train_once`, timed before and
           after garage's `_train_once`, which runs once at full size; both include their log
           columns. An iteration is sampling plus update. garage's adds its processing and inner
