@@ -32,15 +32,13 @@ def assert_matches(ours, stock):
 
 
 @pytest.mark.parametrize("name", CLASS_NAMES)
-def test_episodes_match(name, record_property):
+def test_episodes_match(name):
     family = MetaWorldFamily(f"ml1-{name}")
     assert family.engine == "batched"
     successes = []
     for trial, (task, actors, steps) in enumerate(trials(family, np.random.default_rng(0))):
         stock = stock_episodes(task, actors, steps)
         ours = replay(family, task, stock.actions)
-        record_property("observation_error", abs(ours.observations - stock.observations).max())
-        record_property("reward_error", abs(ours.rewards - stock.rewards).max())
         assert_matches(ours, stock)
         assert not ours.observations[..., -3:].any(), "the goal must stay hidden"
         successes += stock.successes.ravel().tolist()
