@@ -23,9 +23,15 @@ class PolicySettings(Settings):
 class AlgorithmSettings(Settings):
     meta_batch_size: int = setting(20, "tasks per iteration", least=1)
     episodes_per_task: int = setting(20, "episodes per task and batch", least=1)
+    train_episode_length: int | None = setting(
+        None, "cut training episodes to this many steps; tests still run whole ones", least=1
+    )
     inner_steps: int = setting(1, "adaptation steps", least=1)
     inner_lr: float = setting(0.1, "size α of an adaptation step", least=0)
     learn_inner_lr: bool = setting(False, "learn α for each parameter (Meta-SGD)")
+    extra_step_scale: float = setting(
+        1.0, "factor on α in a test's steps beyond those of training", least=0
+    )
 
     discount: float = setting(0.99, "discount γ of the advantages", least=0, most=1)
     gae_lambda: float = setting(1.0, "GAE's λ", least=0, most=1)

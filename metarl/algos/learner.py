@@ -47,6 +47,7 @@ class Learner(nn.Module):
         self.objective = objective
         self.first_order = first_order
         self.inner_lr = settings.inner_lr
+        self.trained_steps, self.extra_step_scale = settings.inner_steps, settings.extra_step_scale
         # α = inner_lr · exp(·) stays positive, and moves by factors whatever its size.
         learned = self.initial_parameters().values() if settings.learn_inner_lr else []
         self.log_rate_factors = nn.ParameterList(torch.zeros_like(theta) for theta in learned)
@@ -124,12 +125,19 @@ class Learner(nn.Module):
                 )
             )
             if is_inner:
-                parameters = self.ascend(parameters, self.objective(log_probs, phases[-1]))
+                scale = 1.0 if step < self.trained_steps else self.extra_step_scale
+                parameters = self.ascend(parameters, scale * self.objective(log_probs, phases[-1]))
         adapted = self.predict(phases[-1].parameters, phases[0].episodes).distribution
         return TaskSample(name, phases, phases[0].distribution.kl(adapted).mean().item())
 
     def sample_task(
-        self, family: TaskFamily, task: Task, seed: Seed, *, episodes: Sequence[int]
+        self,
+        family: TaskFamily,
+        task: Task,
+        seed: Seed,
+        *,
+        episodes: Sequence[int],
+        cut_at: int | None = None,
     ) -> TaskSample:
         """`adapt` with real rollouts, of `episodes[i]` episodes in batch i.
 
@@ -137,7 +145,9 @@ class Learner(nn.Module):
         """
 
         def draw(policy: Policy, step: int) -> EpisodeBatch:
-            return rollout(family, task, (*seed, step), policy=policy, episodes=episodes[step])
+            return rollout(
+                family, task, (*seed, step), policy=policy, episodes=episodes[step], cut_at=cut_at
+            )
 
         return self.adapt(draw, len(episodes) - 1, task.name)
 

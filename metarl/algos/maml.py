@@ -104,6 +104,12 @@ class MAML:
             threads,
         )
 
+    def training_sample(self, family: TaskFamily, task: Task, seed: Seed) -> TaskSample:
+        """One task's batches, of the sizes that training uses."""
+        episodes = [self.settings.episodes_per_task] * (self.settings.inner_steps + 1)
+        cut_at = self.settings.train_episode_length
+        return self.learner.sample_task(family, task, seed, episodes=episodes, cut_at=cut_at)
+
     def annotate(self, sample: TaskSample) -> TaskSample:
         """Add to a task's sample, in the worker, whatever `corrections` needs of it alone."""
         return sample
@@ -168,5 +174,4 @@ class MAML:
         self.meta_optimizer.load_state_dict(state["optimizer"])
 
     def _sample_task(self, family: TaskFamily, task: Task, seed: Seed) -> TaskSample:
-        episodes = [self.settings.episodes_per_task] * (self.settings.inner_steps + 1)
-        return self.annotate(self.learner.sample_task(family, task, seed, episodes=episodes))
+        return self.annotate(self.training_sample(family, task, seed))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,8 @@ class Stage:
 class FinalFigures:
     run: LoggedRun
     source: str
-    start: Stage  # the first one logged, before adaptation
+    untrained: Stage | None  # from `metarl evaluate --untrained --save`
+    first_logged: Stage  # before adaptation
     before: Stage
     adapted: Mapping[int | None, Stage]  # by inner steps, which a bare log does not state
 
@@ -37,6 +38,13 @@ class FinalFigures:
         """After as many steps as in training, or else the most that were measured."""
         last = list(self.adapted.values())[-1]
         return self.adapted.get(_inner_steps(self.run), last)
+
+
+class _Evaluation(NamedTuple):
+    source: str
+    iterations: float
+    before: Stage
+    adapted: list[Stage]
 
 
 def final_figures(runs: Iterable[LoggedRun], split: str) -> list[FinalFigures]:
@@ -57,7 +65,16 @@ def class_success(stages: Iterable[Stage], name: str) -> np.ndarray:
 
 
 def _from_evaluation(run: LoggedRun, split: str) -> FinalFigures | None:
-    path = evaluation_path(run.path.parent, split)
+    saved = _read_evaluation(run, split)
+    done = run.progress[ITERATION][-1] + 1
+    if not saved or not saved.adapted or saved.iterations < done:  # the run went on afterwards
+        return None
+    adapted: dict[int | None, Stage] = dict(enumerate(saved.adapted, 1))
+    return FinalFigures(run, saved.source, *_starts(run, split), saved.before, adapted)
+
+
+def _read_evaluation(run: LoggedRun, split: str, *, untrained: bool = False) -> _Evaluation | None:
+    path = evaluation_path(run.path.parent, split, untrained=untrained)
     if not run.config or not path.is_file():
         return None
     summary = read_json(path)
@@ -66,10 +83,7 @@ def _from_evaluation(run: LoggedRun, split: str) -> FinalFigures | None:
         source = f"{path.name}, {summary['steps'][0]['goals']} goals"
     except (KeyError, TypeError, ValueError, AttributeError):
         raise UsageError(f"{path} is not what `metarl evaluate --save` writes") from None
-    done = run.progress[ITERATION][-1] + 1
-    if not adapted or summary.get("iterations", done) < done:  # the run went on afterwards
-        return None
-    return FinalFigures(run, source, _start(run, split), before, dict(enumerate(adapted, 1)))
+    return _Evaluation(source, summary.get("iterations", np.inf), before, adapted)
 
 
 def _evaluated_stage(step: Mapping[str, Any]) -> Stage:
@@ -86,11 +100,12 @@ def _from_log(run: LoggedRun, split: str) -> FinalFigures | None:
         return None
     before, after = (_logged_stage(run, split, rows[-1], before=flag) for flag in (True, False))
     source = f"CSV row of iteration {run.progress[ITERATION][rows[-1]]:.0f}"
-    return FinalFigures(run, source, _start(run, split), before, {_inner_steps(run): after})
+    return FinalFigures(run, source, *_starts(run, split), before, {_inner_steps(run): after})
 
 
-def _start(run: LoggedRun, split: str) -> Stage:
-    return _logged_stage(run, split, 0, before=True)
+def _starts(run: LoggedRun, split: str) -> tuple[Stage | None, Stage]:
+    untrained = _read_evaluation(run, split, untrained=True)
+    return untrained.before if untrained else None, _logged_stage(run, split, 0, before=True)
 
 
 def _logged_stage(run: LoggedRun, split: str, row: int, *, before: bool) -> Stage:

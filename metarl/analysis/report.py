@@ -75,15 +75,19 @@ def _measure_rows(figures: Sequence[FinalFigures], measure: str) -> Iterator[lis
 def _class_table(results: Results, split: str) -> str:
     columns = {label: figures for (label, side), figures in results.items() if side == split}
     names = class_names(entry for figures in columns.values() for entry in figures)
+    # A log's first held-out figures follow one update, so they cannot stand in for these.
+    untrained = all(entry.untrained for figures in columns.values() for entry in figures)
 
     def cell(figures: Sequence[FinalFigures], name: str) -> str:
-        stages = zip(*((entry.start, entry.before, entry.after) for entry in figures), strict=True)
+        starts = [(untrained and entry.untrained) or entry.first_logged for entry in figures]
+        stages = (starts, (entry.before for entry in figures), (entry.after for entry in figures))
         rates = (class_success(stage, name) for stage in stages)
         return " → ".join(f"{seeds.mean():.0%}" if seeds.size else _MISSING for seeds in rates)
 
     return _table(
         f"Success by class on {SPLITS[split]}: "
-        "unadapted at iteration 0 → before adaptation → after it",
+        f"{'untrained' if untrained else 'unadapted at iteration 0'} "
+        "→ before adaptation → after it",
         ["Class", *map(_plain, columns)],
         [[_plain(name), *(cell(figures, name) for figures in columns.values())] for name in names],
     )

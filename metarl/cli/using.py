@@ -20,6 +20,9 @@ def add_commands(commands: Any) -> None:
         "--workers": "cores to use: all usable ones by default",
     }.items():
         parser.add_argument(flag, type=int, metavar="N", help=text)
+    parser.add_argument(
+        "--untrained", action="store_true", help="test the random weights of the run's seed"
+    )
     parser.add_argument("--json", action="store_true", dest="as_json", help="print JSON")
     parser.add_argument(
         "--save", action="store_true", help="keep the result in DIR, for `metarl report`"
@@ -39,7 +42,9 @@ def _add_adaptation_flags(parser: Any) -> None:
     parser.add_argument("--seed", type=int, metavar="N", help="draws the goals and the episodes")
 
 
-def evaluate(folder: Path, as_json: bool = False, save: bool = False, **options: Any) -> None:
+def evaluate(
+    folder: Path, as_json: bool = False, save: bool = False, untrained: bool = False, **options: Any
+) -> None:
     """Measure return and success after 0 to K adaptation steps.
 
     Whatever is left out is as in the test that ended the run.
@@ -48,13 +53,13 @@ def evaluate(folder: Path, as_json: bool = False, save: bool = False, **options:
     from metarl.experiment.summary import evaluation_path, format_summary
     from metarl.experiment.trained_run import load_run
 
-    if save and options.get("steps") == 0:
+    if save and options.get("steps") == 0 and not untrained:
         raise UsageError("--save keeps a result for reports, which need --steps of at least 1")
     with redirect_stdout(sys.stderr):  # an environment's own prints would spoil the JSON
-        summary = load_run(folder).evaluate(**options)
+        summary = load_run(folder, untrained=untrained).evaluate(**options)
     print(json.dumps(summary, indent=2) if as_json else format_summary(summary))
     if save:
-        path = evaluation_path(folder, summary["split"])
+        path = evaluation_path(folder, summary["split"], untrained=untrained)
         write_json(path, summary)
         print(f"Wrote {path}", file=sys.stderr)
 

@@ -20,7 +20,7 @@ def resolve_config(flags: Mapping[str, Any], config_file: Path | None = None) ->
     # What a file says about its own algorithm or benchmark does not carry over to another.
     bound_to = {
         "algo": ("meta_optimizer", *CORRECTION_SETTINGS),
-        "benchmark": ("engine", "goal_seed", "max_episode_length"),
+        "benchmark": ("engine", "goal_seed", "max_episode_length", "train_episode_length"),
     }
     for choice, names in bound_to.items():
         if from_file.get(choice) not in (None, getattr(chosen, choice)):

@@ -21,15 +21,18 @@ def can_rebuild(checkpoint: Checkpoint, family: TaskFamily | None = None) -> boo
     return importable and (checkpoint.rebuildable or family is not None)
 
 
-def rebuild(checkpoint: Checkpoint, family: TaskFamily | None = None) -> Components:
-    """A run's objects as they were at the checkpoint."""
+def rebuild(
+    checkpoint: Checkpoint, family: TaskFamily | None = None, *, untrained: bool = False
+) -> Components:
+    """A run's objects as they were at the checkpoint, or before any training."""
     if not can_rebuild(checkpoint, family):
         raise UsageError(
             "this run was put together in a script, from objects that cannot be imported by name: "
             "build them again, then call runner.setup and runner.restore, or load_run(..., env=)"
         )
     components = build(checkpoint.config, family)
-    load_state(components.algo, checkpoint.algorithm, "the checkpoint")
+    if not untrained:
+        load_state(components.algo, checkpoint.algorithm, "the checkpoint")
     return components
 
 

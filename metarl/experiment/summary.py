@@ -13,10 +13,11 @@ if TYPE_CHECKING:  # reports need no torch
     from metarl.experiment.meta_evaluator import MetaTestResult
 
 
-def evaluation_path(folder: Path, split: str) -> Path:
+def evaluation_path(folder: Path, split: str, *, untrained: bool = False) -> Path:
     """Where a run keeps its summary for a split."""
     path = folder / EVALUATION
-    return path if split == "test" else path.with_stem(f"{path.stem}-{split}")
+    parts = [path.stem, *[split] * (split != "test"), *["untrained"] * untrained]
+    return path.with_stem("-".join(parts))
 
 
 def interval(values: np.ndarray) -> tuple[float, float] | None:

@@ -116,8 +116,13 @@ class TrainedRun:
         return MetaEvaluator(**self.evaluator.settings.as_dict() | given)
 
 
-def load_run(folder: str | os.PathLike[str], *, env: Any = None) -> TrainedRun:
-    """Load a run on the CPU. `env` stands in for an environment that has no importable name."""
+def load_run(
+    folder: str | os.PathLike[str], *, env: Any = None, untrained: bool = False
+) -> TrainedRun:
+    """Load a run on the CPU. `env` stands in for an environment that has no importable name.
+
+    `untrained` gives the random weights of the run's seed in place of the checkpoint's.
+    """
     checkpoint = load_checkpoint(Path(folder))
     config, callers_seed = checkpoint.config, get_seed()
     # Building a run seeds the global generators, which belong to the caller.
@@ -127,10 +132,10 @@ def load_run(folder: str | os.PathLike[str], *, env: Any = None) -> TrainedRun:
                 from metarl.envs.user import as_family
 
                 env = as_family(env, max_episode_length=config.max_episode_length)
-            algo, family, evaluator = rebuild(checkpoint, env)
+            algo, family, evaluator = rebuild(checkpoint, env, untrained=untrained)
         finally:
             set_seed(callers_seed)
-    return TrainedRun(config, checkpoint.iteration, algo, family, evaluator)
+    return TrainedRun(config, 0 if untrained else checkpoint.iteration, algo, family, evaluator)
 
 
 def _check_arguments(split: str = "test", **counts: int | None) -> None:

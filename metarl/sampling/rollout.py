@@ -11,13 +11,23 @@ from metarl.seeding import Seed, generator, seeded_globals
 
 
 def rollout(
-    family: TaskFamily, task: Task, seed: Seed, *, policy: Policy, episodes: int
+    family: TaskFamily,
+    task: Task,
+    seed: Seed,
+    *,
+    policy: Policy,
+    episodes: int,
+    cut_at: int | None = None,
 ) -> EpisodeBatch:
-    """Run `episodes` episodes of a task in lockstep. The result depends on the arguments alone."""
+    """Run `episodes` episodes of a task in lockstep, for at most `cut_at` steps each.
+
+    The result depends on the arguments alone.
+    """
+    horizon = family.spec.max_episode_length
     env_rng, policy_rng = generator(seed).spawn(2)
     with seeded_globals(env_rng):
         env = family.start(task, episodes, env_rng)
-        return _run(env, task, policy, policy_rng, family.spec.max_episode_length)
+        return _run(env, task, policy, policy_rng, min(horizon, cut_at or horizon))
 
 
 def _run(

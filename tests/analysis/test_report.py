@@ -83,6 +83,20 @@ def test_classes_show_start_before_and_after_under_their_own_names(tmp_path, rep
     ]
 
 
+def test_classes_start_from_the_untrained_policy_once_every_run_has_saved_it(tmp_path, report):
+    columns = {
+        f"{prefix}{name}/SuccessRate": [0.1, 0, 0.5]
+        for prefix in ("", "PreAdaptation/")
+        for name in "ab"
+    }
+    runs = [write_log(tmp_path / str(seed), [0, 0, 0], columns, seed=seed) for seed in (1, 2)]
+    for run, rate, expected in zip(runs, (0.2, 0.4), ("10%", "30%"), strict=True):
+        entry = {"goals": 1, "success_rate": rate, "average_return": 0}
+        summary = {"steps": [entry | {"per_task": {"a": entry, "b": entry}}], "iterations": 0}
+        (run / "evaluation-train-untrained.json").write_text(json.dumps(summary))
+        assert report(tmp_path)["Success by class"][0] == ["a", f"{expected} → 50% → 50%"]
+
+
 def test_a_log_that_garage_wrote(tmp_path, report):
     with GARAGE_LOG.open(newline="") as file:
         rows = list(csv.DictReader(file))

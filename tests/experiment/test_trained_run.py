@@ -56,6 +56,20 @@ def test_save_adds_one_file_for_the_split(folder, evaluate, tmp_path):
     assert saved == contents(folder)
 
 
+def test_untrained_is_the_policy_that_training_started_from(folder, evaluate, tmp_path):
+    # A step of Adam this small leaves float32 weights as they were, up to the zero biases.
+    flags = "--seed 7 --meta-optimizer adam --outer-lr 1e-20"
+    unmoved = load_run(train(tmp_path / "unmoved", flags=flags)).policy.head.weight
+    assert torch.equal(load_run(folder, untrained=True).policy.head.weight, unmoved)
+    assert not torch.equal(load_run(folder).policy.head.weight, unmoved)
+
+    copy = shutil.copytree(folder, tmp_path / "run")
+    summary = evaluate(copy, "--untrained --steps 0 --save")
+    saved = contents(copy)
+    assert json.loads(saved.pop("evaluation-untrained.json")) == summary
+    assert summary["iterations"] == 0 and saved == contents(folder)
+
+
 def test_success_at_step_3_alone_counts_once_and_one_goal_of_four_is_a_quarter(tmp_path, evaluate):
     run = train(tmp_path / "run", "tests.analysis.examples:FourDoors")
     for entry in evaluate(run, "--goals 4")["steps"]:

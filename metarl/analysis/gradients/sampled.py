@@ -159,9 +159,7 @@ def _sample_task(
     """Every estimator's sample of a task. Those of a group share their episodes."""
     samples: dict[str, TaskSample] = {}
     for group in groups:
-        adapter = next(iter(group.values()))
-        episodes = [adapter.settings.episodes_per_task] * (adapter.settings.inner_steps + 1)
-        sample = adapter.learner.sample_task(family, task, seed, episodes=episodes)
+        sample = next(iter(group.values())).training_sample(family, task, seed)
         samples |= {name: algo.annotate(sample) for name, algo in group.items()}
     return samples
 
