@@ -3,21 +3,14 @@
 import ctypes.util
 import importlib
 import os
-import subprocess
 import sys
 import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from metarl.errors import UsageError
+from metarl.envs.gl_probe import require_gl
 
-_PROBE = """
-import mujoco
-context = mujoco.GLContext(1, 1)
-context.make_current()
-mujoco.MjrContext(mujoco.MjModel.from_xml_string("<mujoco/>"), 50).free()
-"""
 _GL_PACKAGES = {"mujoco", "OpenGL", "glfw"}
 
 
@@ -32,16 +25,6 @@ def choose_backend() -> None:
     # Triton, which CUDA builds of torch import late, crashes if Mesa's LLVM is loaded first.
     with suppress(ImportError):
         importlib.import_module("triton")
-
-
-def require_gl() -> None:
-    """Try to render in another process, since a failure can abort the one that it happens in."""
-    if subprocess.run([sys.executable, "-c", _PROBE], capture_output=True).returncode:
-        raise UsageError(
-            f"MuJoCo cannot render here (MUJOCO_GL is {os.environ.get('MUJOCO_GL') or 'unset'}): "
-            "without a display, install OSMesa (Debian: libosmesa6) and set MUJOCO_GL=osmesa, "
-            "or set MUJOCO_GL=egl on a GPU"
-        ) from None
 
 
 @contextmanager

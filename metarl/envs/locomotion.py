@@ -1,7 +1,6 @@
 """Running in a hidden direction or at a hidden speed, on Gymnasium's v5 MuJoCo models."""
 
 import math
-import weakref
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.resources import files
@@ -12,6 +11,7 @@ import mujoco
 import numpy as np
 
 from metarl.envs.base import BatchedEnv, Outcomes, Split, Step, Task, TaskFamily
+from metarl.envs.camera import TrackingCamera
 from metarl.errors import RunError, UsageError, unknown_choice
 from metarl.spec import EnvSpec
 
@@ -126,7 +126,7 @@ class Locomotion(TaskFamily):
 
 
 class _Simulator:
-    """One model, with the states and the renderer that are kept from task to task."""
+    """One model, with the states and the camera that are kept from task to task."""
 
     def __init__(self, model_file: str) -> None:
         path = files("gymnasium") / "envs" / "mujoco" / "assets" / model_file
@@ -138,31 +138,9 @@ class _Simulator:
             self._states.append(mujoco.MjData(self.model))
         return self._states[:count]
 
-    def draw(self, positions: np.ndarray) -> np.ndarray:
-        """(nq,) -> (H, W, 3), from the camera that follows the body."""
-        # A state of its own, since a forward pass would change an episode's solver warm start.
-        pose = mujoco.MjData(self.model)
-        pose.qpos[:] = positions
-        mujoco.mj_forward(self.model, pose)
-        self._renderer.update_scene(pose, camera="track")
-        return self._renderer.render()
-
     @cached_property
-    def _renderer(self) -> Any:
-        try:
-            # Tried first, since a Renderer that fails half-built prints a traceback of its own.
-            context = mujoco.GLContext(1, 1)
-            context.make_current()
-            mujoco.MjrContext(self.model, mujoco.mjtFontScale.mjFONTSCALE_50).free()
-            context.free()
-            renderer = mujoco.Renderer(self.model, height=360, width=480)
-            weakref.finalize(self, renderer.close)  # at exit, before OpenGL is torn down
-            return renderer
-        except (mujoco.FatalError, AttributeError, ImportError, RuntimeError) as error:
-            raise UsageError(
-                "MuJoCo cannot render here: without a display, install OSMesa (Debian: "
-                f"libosmesa6) and set MUJOCO_GL=osmesa, or set MUJOCO_GL=egl ({error})"
-            ) from None
+    def camera(self) -> TrackingCamera:
+        return TrackingCamera(self.model)
 
 
 class _LocomotionBatch(BatchedEnv):
@@ -226,7 +204,7 @@ class _LocomotionBatch(BatchedEnv):
         return Outcomes(rewards, None)
 
     def render(self) -> np.ndarray:
-        return self._simulator.draw(self._positions[0])
+        return self._simulator.camera.draw(self._positions[0])
 
     def _simulate(self, controls: np.ndarray) -> None:
         for k in np.flatnonzero(~self._terminated).tolist():
