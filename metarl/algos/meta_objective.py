@@ -91,6 +91,12 @@ class MetaObjective:
         assert gradient is not None
         return gradient
 
+    def task_gradient(self, task: int) -> Tensor:
+        """One task's term in that mean, (P,). The other tasks enter only through its correction."""
+        gradient = self._evaluate_task(task, with_gradient=True).gradient
+        assert gradient is not None
+        return gradient
+
     def fisher_product(self, subsample: float = 1.0, initial_weight: float = 0.0) -> LinearMap:
         """v ↦ Fv, F being the Hessian of kl + initial_weight · initial_kl where both are zero."""
         products = self._map(

@@ -93,6 +93,13 @@ def test_first_order_gradient_is_the_outer_gradient_at_the_adapted_parameters():
     torch.testing.assert_close(objective.gradient(), torch.cat([g.flatten() for g in expected]))
 
 
+def test_the_gradient_is_the_mean_of_the_tasks_gradients():
+    _, objective = problem("emaml", False, {"meta_batch_size": 3})
+    tasks = torch.stack([objective.task_gradient(task) for task in range(3)])
+    assert torch.equal(tasks.mean(0), objective.gradient())
+    assert not torch.equal(tasks[0], tasks[1])
+
+
 def test_entropy_bonus_lowers_the_loss_by_the_adapted_policys_entropy():
     plain, bonus = (problem("maml", True, {"entropy_weight": w})[1] for w in (0, 0.5))
     entropy = torch.stack([phases[-1].distribution.entropy().mean() for phases in plain.phases])

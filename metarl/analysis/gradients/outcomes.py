@@ -81,6 +81,5 @@ def _other_tasks(
 
 
 def _first_task_gradient(algo: MAML, samples: Sequence[TaskSample]) -> Tensor:
-    objective = algo.meta_objective(samples)
-    del objective.phases[1:]  # the other tasks have given their baseline, and need no gradient
-    return objective.gradient()
+    """(P,). The other tasks give their baseline, and need no gradient."""
+    return algo.meta_objective(samples).task_gradient(0)
