@@ -29,7 +29,12 @@ class Phase:
         if share == 1:
             return self
         order = torch.randperm(count, generator=torch.Generator().manual_seed(0))
-        steps = order[: math.ceil(share * count)].sort().values.to(self.log_probs.device)
+        steps = order[: math.ceil(share * count)].sort().values
+        return self.select(steps.to(self.log_probs.device))
+
+    def select(self, steps: Tensor) -> Self:
+        """The steps with these (n,) increasing indices. A state-independent scale stays whole."""
+        count = self.episodes.n_steps
         return replace(
             self,
             episodes=self.episodes.select(steps),

@@ -14,7 +14,7 @@ from metarl.analysis.gradients.enumeration import Enumeration
 from metarl.analysis.gradients.mdp import TabularMDP
 from metarl.episodes import EpisodeBatch
 from metarl.policies import Policy
-from metarl.policies.distributions import Categorical, map_tensors
+from metarl.policies.distributions import Categorical
 from metarl.spec import EnvSpec
 
 
@@ -65,16 +65,9 @@ def single_episodes(phase: Phase) -> list[Phase]:
     """Each episode as a phase of its own. Its advantages must not depend on the others."""
     episodes, singles = phase.episodes, []
     for steps in torch.arange(episodes.n_steps).split(episodes.lengths.tolist()):
-        alone = replace(
-            episodes.select(steps), lengths=episodes.lengths[:1], terminated=episodes.terminated[:1]
+        alone = phase.select(steps)
+        episode = replace(
+            alone.episodes, lengths=episodes.lengths[:1], terminated=episodes.terminated[:1]
         )
-        singles.append(
-            replace(
-                phase,
-                episodes=alone,
-                distribution=map_tensors(lambda x, at=steps: x[at], phase.distribution),  # type: ignore[misc]
-                log_probs=phase.log_probs[steps],
-                advantages=phase.advantages[steps],
-            )
-        )
+        singles.append(replace(alone, episodes=episode))
     return singles
