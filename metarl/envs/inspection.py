@@ -4,6 +4,7 @@ import inspect
 import math
 import pickle
 from collections.abc import Callable, Mapping
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -28,6 +29,26 @@ def pickled(value: Any, label: str) -> bytes:
         return cloudpickle.dumps(value)
     except (pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError) as error:
         raise UsageError(f"{label} cannot be pickled for the workers: {error}") from None
+
+
+def is_factory(env: Any) -> bool:
+    return isinstance(env, type) or (callable(env) and not hasattr(env, "step"))
+
+
+def as_factory(env: Any) -> Callable[..., Any]:
+    """A picklable function of no arguments that builds `env`, or a copy of an instance."""
+    if not is_factory(env):
+        return partial(pickle.loads, pickled(env, f"this {type(env).__name__} instance"))
+    label = getattr(env, "__name__", repr(env))
+    try:
+        signature_of(env).bind()
+    except TypeError as error:
+        raise UsageError(
+            f"{label} cannot be built without arguments ({error}): give them defaults, "
+            "or name a function that builds it"
+        ) from None
+    pickled(env, label)
+    return env
 
 
 def innermost(env: Any) -> Any:

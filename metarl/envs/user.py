@@ -1,29 +1,29 @@
 """A user's own environment, with `sample_tasks(n)` and `set_task(task)`, as a task family."""
 
 import copy
-import pickle
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium import spaces
 
 from metarl.envs.base import BatchedEnv, Split, Task, TaskFamily
 from metarl.envs.garage_adapter import GarageAdapter, is_garage_environment
 from metarl.envs.inspection import (
+    as_factory,
     check_first_step,
     check_interface,
     find_horizon,
     innermost,
+    is_factory,
     pickled,
     required_method,
     signature_of,
 )
 from metarl.envs.lockstep import GymnasiumBatch
+from metarl.envs.task_update import SetTaskUpdate
 from metarl.errors import UsageError
 from metarl.importing import import_path
 from metarl.seeding import seeded_globals
@@ -32,44 +32,6 @@ from metarl.spec import EnvSpec
 # Evaluation finds the task classes by drawing this many tasks, at most this many times.
 _SURVEY_SIZE = 256
 _SURVEY_ROUNDS = 20
-
-
-class SetTaskUpdate:
-    """A message that turns an old environment, or None, into one with `task` set.
-
-    `env_type` is a class, or a factory whose own product any old environment is taken to be.
-    `wrapper_constructor(env, task)` wraps newly built environments only.
-    """
-
-    def __init__(
-        self,
-        env_type: Callable[[], Any],
-        task: Any,
-        wrapper_constructor: Callable[[Any, Any], Any] | None = None,
-    ) -> None:
-        if not callable(env_type):
-            raise UsageError(f"env_type must be a class or a factory, not {env_type!r}")
-        self._env_type = env_type
-        self.task = task
-        self._wrapper_constructor = wrapper_constructor
-
-    def __call__(self, old_env: Any = None) -> Any:
-        if old_env is not None:
-            if self._can_reuse(old_env):
-                required_method(old_env, "set_task")(self.task)
-                return old_env
-            old_env.close()
-        env = self._env_type()
-        required_method(env, "set_task")(self.task)
-        wrap = self._wrapper_constructor
-        return env if wrap is None else wrap(env, self.task)
-
-    def _can_reuse(self, env: Any) -> bool:
-        if not isinstance(self._env_type, type):
-            return True
-        while isinstance(env, gymnasium.Wrapper) and not isinstance(env, self._env_type):
-            env = env.env
-        return isinstance(env, self._env_type) or isinstance(innermost(env), self._env_type)
 
 
 @dataclass(frozen=True)
@@ -89,7 +51,7 @@ class GymnasiumFamily(TaskFamily):
     def __init__(
         self, env: Any, *, name: str | None = None, max_episode_length: int | None = None
     ) -> None:
-        self._factory = _as_factory(env)
+        self._factory = as_factory(env)
         self._envs: list[Any] = []
         self._source_env: Any = None
         self._render_env: Any = None
@@ -101,7 +63,7 @@ class GymnasiumFamily(TaskFamily):
                 f"the factory returns the same {self._class_name} each time, but every episode "
                 "needs its own: build a new one in each call, or pass the instance itself"
             )
-        importable = _is_factory(env) and "<" not in getattr(env, "__qualname__", "<")
+        importable = is_factory(env) and "<" not in getattr(env, "__qualname__", "<")
         self.name = name or import_path(env if importable else type(innermost(probe)))
         self.rebuilt_by_name = importable or name is not None
         self.spec = EnvSpec(
@@ -222,9 +184,9 @@ def as_family(
 ) -> TaskFamily:
     """A `TaskFamily` as it is, the family that a class or factory builds, or a wrapped `env`."""
     builds_family = isinstance(env, type) and issubclass(env, TaskFamily)
-    if builds_family or (_is_factory(env) and not isinstance(env, type)):
+    if builds_family or (is_factory(env) and not isinstance(env, type)):
         with seeded_globals(np.random.default_rng(0)):
-            product = _as_factory(env)()
+            product = as_factory(env)()
         if isinstance(product, TaskFamily):
             env = product
     if not isinstance(env, TaskFamily):
@@ -238,25 +200,6 @@ def as_family(
     if name is not None:
         family.rebuilt_by_name = True
     return family
-
-
-def _is_factory(env: Any) -> bool:
-    return isinstance(env, type) or (callable(env) and not hasattr(env, "step"))
-
-
-def _as_factory(env: Any) -> Callable[..., Any]:
-    if not _is_factory(env):
-        return partial(pickle.loads, pickled(env, f"this {type(env).__name__} instance"))
-    label = getattr(env, "__name__", repr(env))
-    try:
-        signature_of(env).bind()
-    except TypeError as error:
-        raise UsageError(
-            f"{label} cannot be built without arguments ({error}): give them defaults, "
-            "or name a function that builds it"
-        ) from None
-    pickled(env, label)
-    return env
 
 
 def _seed_environment(env: Any, rng: np.random.Generator) -> None:

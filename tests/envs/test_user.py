@@ -12,7 +12,8 @@ from gymnasium import spaces, wrappers
 from numpy.testing import assert_array_equal
 
 from metarl.envs.points import Navigation
-from metarl.envs.user import GymnasiumFamily, SetTaskUpdate, as_family
+from metarl.envs.task_update import SetTaskUpdate
+from metarl.envs.user import GymnasiumFamily, as_family
 from metarl.errors import UsageError
 from metarl.spec import EnvSpec
 from tests.envs.playback import play
