@@ -1,5 +1,6 @@
 """Checking where a command may write, before it does its work."""
 
+import os
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatch
 from pathlib import Path
@@ -24,5 +25,7 @@ def prepare_output(path: Path, suffixes: Collection[str] = (), inputs: Iterable[
         if suffixes and path.suffix.lower() not in suffixes:
             raise UsageError(f"--out must end in {' or '.join(suffixes)}, and {path} does not")
         path.parent.mkdir(parents=True, exist_ok=True)
+        if not os.access(path.parent, os.W_OK):
+            raise UsageError(f"cannot write {path}: its folder is not writable")
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -62,10 +62,11 @@ def gradients(
         exact = exact_gradients(mdp, names, **flags)
         print(dumps(exact.as_dict()) if json else exact)
     elif source is not None:
-        from metarl.analysis.gradients.plot import require_plot_path, save_plot
+        from metarl.analysis.gradients.plot import SUFFIXES, save_plot
+        from metarl.analysis.outputs import prepare_output
 
         out = flags.pop("out", Path("gradients.png"))
-        require_plot_path(out)
+        prepare_output(out, SUFFIXES)
         with redirect_stdout(sys.stderr):  # an environment's own prints would spoil the JSON
             sampled = sampled_gradients(source, names, **flags)
         print(dumps(sampled.as_dict()) if json else sampled)

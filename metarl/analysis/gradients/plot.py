@@ -1,37 +1,30 @@
 """The picture of a comparison on a benchmark."""
 
-import os
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
-from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
 
 from metarl.analysis.gradients.sampled import SampledGradients
-from metarl.errors import UsageError, unknown_choice
+from metarl.experiment.figures import saved_figure
+
+SUFFIXES = [f".{name}" for name in FigureCanvasBase.get_supported_filetypes()]
 
 
-def require_plot_path(path: Path) -> None:
-    """Refuse now what would otherwise fail after the sampling."""
-    formats = FigureCanvasBase.get_supported_filetypes()
-    if path.suffix[1:].lower() not in formats:
-        raise unknown_choice("--out format", path.suffix[1:], formats)
-    if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-        raise UsageError(f"--out {path} is not a file in a folder that exists and is writable")
-
-
-def save_plot(result: SampledGradients, path: str | os.PathLike[str]) -> None:
+def save_plot(result: SampledGradients, path: Path) -> None:
     """Variances relative to MAML's, beside the cosines between the mean gradients."""
     entries = result.as_dict()["estimators"]
-    figure = Figure(figsize=(11, 2.2 + 0.36 * len(entries)), layout="constrained")
-    figure.suptitle(result.title)
-    left, right = figure.subplots(1, 2, sharey=True)
-    _draw_variances(left, np.array([e["relative_variance"] for e in entries.values()], float))
-    _draw_cosines(right, np.array([list(e["cosines"].values()) for e in entries.values()], float))
-    left.set_yticks(range(len(entries)), entries)
-    right.set_xticks(range(len(entries)), entries, rotation=35, ha="right")
-    figure.savefig(path, dpi=130)
+    variances = np.array([entry["relative_variance"] for entry in entries.values()], float)
+    cosines = np.array([list(entry["cosines"].values()) for entry in entries.values()], float)
+    with saved_figure(path, 2.2 + 0.36 * len(entries)) as figure:
+        figure.suptitle(result.title)
+        left, right = figure.subplots(1, 2, sharey=True)
+        _draw_variances(left, variances)
+        _draw_cosines(right, cosines)
+        left.set_yticks(range(len(entries)), entries)
+        right.set_xticks(range(len(entries)), entries, rotation=35, ha="right")
 
 
 def _draw_variances(axes: Axes, ratios: np.ndarray) -> None:
@@ -51,6 +44,9 @@ def _draw_variances(axes: Axes, ratios: np.ndarray) -> None:
             va="center",
         )
     axes.set(xscale="log", xmargin=0.2, title="Variance / MAML's")
+    # The usual labels are mathtext, which `saved_figure` turns off.
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 def _draw_cosines(axes: Axes, cosines: np.ndarray) -> None:

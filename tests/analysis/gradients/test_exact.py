@@ -108,8 +108,7 @@ def test_the_command_prints_json_with_a_users_estimator(tmp_path, monkeypatch, c
         (["--mdp", "FILE", "--estimators", "mamll"], "did you mean 'maml'"),
         (["--mdp", "FILE", "--correction-weight", "-1"], "at least 0"),
         (["bandit", "--batches", "1"], "at least 2"),
-        (["bandit", "--out", "plot.txt"], "--out format"),
-        (["bandit", "--out", "missing/plot.png"], "folder that exists"),
+        (["bandit", "--out", "plot.txt"], "--out must end in"),
         (["missing/run"], "not a run folder"),
     ],
 )

@@ -66,3 +66,9 @@ def test_the_command_prints_json_alone_and_draws(tmp_path, capsys):
     assert printed["estimators"]["maml"]["relative_variance"] == 1
     assert "--episodes-per-task of 2" in printed["notes"]["sgmrl"]
     assert imread(out).std() > 0
+
+
+def test_the_plot_never_replaces_a_runs_own_file(tmp_path, capsys):
+    (tmp_path / "progress.csv").touch()
+    assert main(["gradients", "navigation", "--out", str(tmp_path / "curves.png")]) == 2
+    assert "run's own files" in capsys.readouterr().err
