@@ -22,6 +22,7 @@ Groups = Mapping[str, Sequence[Progress]]
 MEASURES = {"AverageReturn": "Return", "SuccessRate": "Success"}
 SPLITS = {"train": "training tasks", "test": "held-out tasks"}
 _MOST_OTHER_COLUMNS = 8
+_BEFORE, _AFTER = "before adaptation", "after adaptation"
 
 
 class _Panel(NamedTuple):
@@ -47,7 +48,7 @@ def save_run_curves(folder: Path) -> None:
 
 def curves_height(groups: Groups) -> float:
     """The inches that `draw_curves` needs."""
-    return 0.6 + 3.0 * -(-len(_panels(groups)) // 2) + legend_height([*groups, "a", "b"])
+    return 0.6 + 3.0 * -(-len(_panels(groups)) // 2) + legend_height([*groups, _BEFORE, _AFTER])
 
 
 def draw_curves(figure: FigureBase, groups: Groups, title: str = "") -> None:
@@ -74,8 +75,8 @@ def draw_curves(figure: FigureBase, groups: Groups, title: str = "") -> None:
     ]
     if any(run.rows_with(panel.before).size for panel in panels for run in runs):
         key = "black" if entries else colour(0)
-        entries.append(("before adaptation", Line2D([], [], color=key, linestyle="--", alpha=0.7)))
-        entries.append(("after adaptation", Line2D([], [], color=key)))
+        entries.append((_BEFORE, Line2D([], [], color=key, linestyle="--", alpha=0.7)))
+        entries.append((_AFTER, Line2D([], [], color=key)))
     if entries:
         add_legend(figure, entries)
 

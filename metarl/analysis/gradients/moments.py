@@ -45,9 +45,8 @@ def _moments(task: Outcomes, values: Tensor, outer_episodes: int) -> Moments:
     given_history = (task.episode_probabilities[..., None] * values).sum(1)
     mean = task.history_probabilities @ given_history
     between = (given_history - mean).square().sum(-1)
-    within = (task.episode_probabilities * (values - given_history[:, None]).square().sum(-1)).sum(
-        1
-    )
+    deviations = (values - given_history[:, None]).square().sum(-1)
+    within = (task.episode_probabilities * deviations).sum(1)
     return Moments(mean, float(task.history_probabilities @ (between + within / outer_episodes)))
 
 
