@@ -43,8 +43,16 @@ class EpisodeBatch:
 
     @classmethod
     def concatenate(cls, *batches: Self) -> Self:
+        if any(batch.successes is not None for batch in batches):
+            # An environment may mention success only when it happens.
+            batches = tuple(
+                replace(batch, successes=torch.zeros_like(batch.terminated))
+                if batch.successes is None
+                else batch
+                for batch in batches
+            )
         columns = ([getattr(batch, f.name) for batch in batches] for f in fields(cls))
-        return cls(*(None if any(x is None for x in c) else torch.cat(c) for c in columns))  # type: ignore[arg-type]
+        return cls(*(None if c[0] is None else torch.cat(c) for c in columns))  # type: ignore[arg-type]
 
     @property
     def n_steps(self) -> int:

@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 
 from metarl.advantages import discount_cumsum
+from metarl.columns import BEFORE, OVERALL
 from metarl.episodes import EpisodeBatch
-
-OVERALL = "Average"
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def performance_columns(
             columns[f"{group}/{key}"] = value
         for key, value in _statistics([before[i] for i in members], with_success).items():
             if key in ("AverageReturn", "SuccessRate"):
-                columns[f"PreAdaptation/{group}/{key}"] = value
+                columns[f"{BEFORE}{group}/{key}"] = value
     return columns
 
 

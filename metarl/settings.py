@@ -5,6 +5,8 @@ from typing import Literal
 
 from metarl.validation import Settings, setting
 
+CORRECTION_SETTINGS = ("correction_weight", "correction_baseline", "correction_ratios")
+
 
 @dataclass(frozen=True, kw_only=True)
 class PolicySettings(Settings):

@@ -21,7 +21,7 @@ from metarl.performance import Scores, performance_columns
 from metarl.policies import Policy
 from metarl.sampling.mapper import TaskFunction, single_threaded
 from metarl.seeding import Seed
-from metarl.settings import AlgorithmSettings
+from metarl.settings import CORRECTION_SETTINGS, AlgorithmSettings
 from metarl.validation import flag
 
 META_OPTIMIZERS: dict[str | None, type[MetaOptimizer]] = {
@@ -30,7 +30,6 @@ META_OPTIMIZERS: dict[str | None, type[MetaOptimizer]] = {
     "ppo": PPO,
     "projection": ProjectedAdam,
 }
-CORRECTION_SETTINGS = ("correction_weight", "correction_baseline", "correction_ratios")
 
 
 class Runner(Protocol):

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metarl.analysis.runs import LoggedRun
+from metarl.columns import BEFORE, HELD_OUT, OVERALL, column_name
 from metarl.errors import UsageError
-from metarl.experiment.curves import column_name
 from metarl.experiment.progress_table import ITERATION
-from metarl.experiment.summary import evaluation_path
+from metarl.experiment.run_folder import evaluation_path
 from metarl.json_files import read_json
 
 _JSON_KEYS = {"AverageReturn": "average_return", "SuccessRate": "success_rate"}
@@ -109,7 +109,7 @@ def _starts(run: LoggedRun, split: str) -> tuple[Stage | None, Stage]:
 
 
 def _logged_stage(run: LoggedRun, split: str, row: int, *, before: bool) -> Stage:
-    def value(measure: str, task: str = "Average") -> float:
+    def value(measure: str, task: str = OVERALL) -> float:
         return float(run.progress[column_name(split, measure, task, before=before)][row])
 
     prefix, _, suffix = column_name(split, "SuccessRate", "*").partition("*")
@@ -121,7 +121,7 @@ def _logged_stage(run: LoggedRun, split: str, row: int, *, before: bool) -> Stag
     rates = {
         task: value("SuccessRate", task)
         for task in tasks
-        if task != "Average" and not task.startswith(("MetaTest/", "PreAdaptation/"))
+        if task != OVERALL and not task.startswith((HELD_OUT, BEFORE))
     }
     return Stage(
         {measure: value(measure) for measure in _JSON_KEYS},

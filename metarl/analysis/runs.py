@@ -11,7 +11,7 @@ from metarl.errors import UsageError
 from metarl.experiment.progress_table import Progress, read_progress
 from metarl.experiment.run_folder import CONFIG, PROGRESS
 from metarl.json_files import read_json
-from metarl.settings import Config, RunnerSettings
+from metarl.settings import CORRECTION_SETTINGS, Config, RunnerSettings
 
 # These change neither what is learned nor what a test measures, other than by chance.
 _INCIDENTAL = {
@@ -89,13 +89,13 @@ def _read_config(log: Path) -> Config | None:
     path = log.with_name(CONFIG)
     if log.name != PROGRESS or not path.is_file():
         return None
-    values = read_json(path)
+    return read_json(path, _as_config)
+
+
+def _as_config(values: Any) -> Config | None:
     if not isinstance(values, dict) or not {"benchmark", "algo"} <= values.keys():
         return None  # another program's
-    try:
-        return Config.from_mapping(values)
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
+    return Config.from_mapping(values)
 
 
 def _group(runs: Sequence[LoggedRun]) -> dict[str, list[LoggedRun]]:
@@ -120,8 +120,7 @@ def _telling_settings(configs: Sequence[Config], algo: str) -> list[str]:
         name
         for name in Config.kinds()
         if name not in {"algo", *_INCIDENTAL}
-        and len({getattr(c, name) for c in (own if name.startswith("correction_") else configs)})
-        > 1
+        and len({getattr(c, name) for c in (own if name in CORRECTION_SETTINGS else configs)}) > 1
     ]
 
 

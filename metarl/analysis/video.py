@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from metarl.analysis.filming import Film, film
-from metarl.analysis.opengl import require_gl
 from metarl.envs.base import Split, Task
+from metarl.envs.gl_probe import require_gl
 from metarl.envs.metaworld import MetaWorldFamily
 from metarl.envs.metaworld.tasks import VERSION_SUFFIX
 from metarl.errors import UsageError, unknown_choice

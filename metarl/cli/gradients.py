@@ -9,10 +9,9 @@ from typing import Any
 
 from metarl.cli.flags import add_command, add_settings
 from metarl.errors import UsageError
-from metarl.settings import Config, PolicySettings
+from metarl.settings import CORRECTION_SETTINGS, PolicySettings
 from metarl.validation import flag
 
-CORRECTION = [name for name in Config.kinds() if name.startswith("correction_")]
 SAMPLING = [
     *("seed", "workers", "ray_address", "engine", "goal_seed", "max_episode_length", "policy"),
     *("meta_batch_size", "episodes_per_task", "inner_steps", "inner_lr", "learn_inner_lr"),
@@ -32,7 +31,7 @@ def add_commands(commands: Any) -> None:
     add("--algo", action="append", metavar="module:Class", help="add your own estimator")
     add("--batches", type=int, metavar="N", help="meta-batches to sample: 30 by default")
     add("--out", type=Path, metavar="FILE", help="the plot: gradients.png by default")
-    add_settings(parser, [*SAMPLING, *CORRECTION])
+    add_settings(parser, [*SAMPLING, *CORRECTION_SETTINGS])
 
 
 def gradients(
@@ -51,7 +50,7 @@ def gradients(
     """
     if (source is None) == (mdp is None):
         raise UsageError("give one of a benchmark, a run folder and --mdp FILE")
-    if mdp is not None and (unused := [name for name in flags if name not in CORRECTION]):
+    if mdp is not None and (unused := [name for name in flags if name not in CORRECTION_SETTINGS]):
         raise UsageError(f"{flag(unused[0])} is for a benchmark; with --mdp the file sets it all")
 
     from metarl.analysis.gradients import exact_gradients, sampled_gradients

@@ -49,8 +49,8 @@ def evaluate(
 
     Whatever is left out is as in the test that ended the run.
     """
-    from metarl.experiment.run_folder import write_json
-    from metarl.experiment.summary import evaluation_path, format_summary
+    from metarl.experiment.run_folder import evaluation_path, write_json
+    from metarl.experiment.summary import format_summary
     from metarl.experiment.trained_run import load_run
 
     if save and options.get("steps") == 0 and not untrained:

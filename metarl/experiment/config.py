@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from metarl.algos.maml import CORRECTION_SETTINGS
 from metarl.errors import UsageError
 from metarl.experiment.presets import preset
 from metarl.json_files import read_json
-from metarl.settings import Config
+from metarl.settings import CORRECTION_SETTINGS, Config
 
 
 def resolve_config(flags: Mapping[str, Any], config_file: Path | None = None) -> Config:
@@ -20,7 +19,7 @@ def resolve_config(flags: Mapping[str, Any], config_file: Path | None = None) ->
     # What a file says about its own algorithm or benchmark does not carry over to another.
     bound_to = {
         "algo": ("meta_optimizer", *CORRECTION_SETTINGS),
-        "benchmark": ("engine", "goal_seed", "max_episode_length", "train_episode_length"),
+        "benchmark": ("engine", "goal_seed", "max_episode_length"),
     }
     for choice, names in bound_to.items():
         if from_file.get(choice) not in (None, getattr(chosen, choice)):

@@ -11,6 +11,7 @@ from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
+from metarl.columns import column_name
 from metarl.errors import UsageError
 from metarl.experiment.figures import add_legend, colour, legend_height, saved_figure
 from metarl.experiment.progress_table import ITERATION, STEPS, Progress, read_progress
@@ -29,11 +30,6 @@ class _Panel(NamedTuple):
     title: str
     after: str
     before: str = ""
-
-
-def column_name(split: str, measure: str, task: str = "Average", *, before: bool = False) -> str:
-    """The column of `progress.csv` with a task class's measure, after adaptation or before it."""
-    return f"{'MetaTest/' * (split == 'test')}{'PreAdaptation/' * before}{task}/{measure}"
 
 
 def save_run_curves(folder: Path) -> None:

@@ -73,7 +73,8 @@ def estimate_memory(config: Config, spec: EnvSpec) -> float:
     in_progress = graph + 8 * (4 * spec.observation_size + 4 * MAX_FOLDS)  # with the baseline's fit
 
     tasks, episodes, goals = config.meta_batch_size, config.episodes_per_task, 0
-    kept = tasks * batches * (episodes * horizon * (stored + fisher) + parameters)
+    kept_length = min(horizon, config.train_episode_length or horizon)
+    kept = tasks * batches * (episodes * kept_length * (stored + fisher) + parameters)
     if config.evaluate_every:
         episodes = max(episodes, config.adaptation_episodes or 0, config.test_episodes)
         goals = max(config.test_goals, config.final_test_goals)

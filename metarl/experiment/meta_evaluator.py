@@ -9,6 +9,7 @@ import numpy as np
 
 from metarl.algos import MAML
 from metarl.algos.learner import Learner
+from metarl.columns import HELD_OUT
 from metarl.envs.base import Split, Task, TaskFamily
 from metarl.performance import Scores, performance_columns
 from metarl.sampling.mapper import TaskMapper
@@ -41,7 +42,7 @@ class MetaTestResult:
     def columns(self) -> dict[str, float]:
         before, after = ([goal[step] for goal in self.scores] for step in (0, -1))
         columns = performance_columns(self.names, before, after)
-        return {f"MetaTest/{name}": value for name, value in columns.items()}
+        return {HELD_OUT + name: value for name, value in columns.items()}
 
 
 class MetaEvaluator:
@@ -81,13 +82,19 @@ class MetaEvaluator:
         Each step's policy is scored on the episodes that it draws for the next step, and the last
         on `test_episodes` new ones.
         """
-        function = partial(_score_task, algo.cpu_learner(), self.batch_sizes(algo, steps))
+        episodes = self.batch_sizes(algo, steps)
+        function = partial(_score_task, algo.cpu_learner(), episodes, algo.settings.discount)
         scores = mapper.map(function, tasks, seed, on_result)
         return MetaTestResult([task.name for task in tasks], scores)
 
 
 def _score_task(
-    learner: Learner, episodes: Sequence[int], family: TaskFamily, task: Task, seed: Seed
+    learner: Learner,
+    episodes: Sequence[int],
+    discount: float,
+    family: TaskFamily,
+    task: Task,
+    seed: Seed,
 ) -> list[Scores]:
     sample = learner.sample_task(family, task, seed, episodes=episodes)
-    return [Scores.of(phase.episodes, learner.outer_advantages.discount) for phase in sample.phases]
+    return [Scores.of(phase.episodes, discount) for phase in sample.phases]

@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from metarl.performance import OVERALL
+from metarl.columns import column_name
 
 # tqdm's own is a semaphore between processes, which is reported as leaked after a kill.
 tqdm.set_lock(threading.RLock())
@@ -32,9 +32,10 @@ class ProgressBar:
             ("return", "AverageReturn", ".4g"),
             ("success", "SuccessRate", ".0%"),
         ):
-            before = row.get(f"PreAdaptation/{OVERALL}/{name}")
+            before = row.get(column_name("train", name, before=True))
             if before is not None:
-                parts.append(f"{label} {before:{style}} -> {row[f'{OVERALL}/{name}']:{style}}")
+                after = row[column_name("train", name)]
+                parts.append(f"{label} {before:{style}} -> {after:{style}}")
         text = ", ".join(parts)
         self._bar.set_postfix_str(text, refresh=False)
         self._bar.update()

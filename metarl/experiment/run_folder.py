@@ -24,6 +24,13 @@ PROGRESS = "progress.csv"
 RUN_FILES = (CHECKPOINT, CONFIG, CURVES, DEBUG_LOG, "evaluation*.json", EVENTS, METADATA, PROGRESS)
 
 
+def evaluation_path(folder: Path, split: str, *, untrained: bool = False) -> Path:
+    """Where a run keeps its summary for a split."""
+    path = folder / EVALUATION
+    parts = [path.stem, *[split] * (split != "test"), *["untrained"] * untrained]
+    return path.with_stem("-".join(parts))
+
+
 def fresh_folder(name: str) -> Path:
     """Create `runs/<name>`, with -2, -3, ... added to the name until it is a new one."""
     base = Path("runs", name.replace(":", "-"))  # Windows allows no colon

@@ -1,23 +1,15 @@
 """A meta-test's result as means with intervals: plain data, and a table for the terminal."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.stats import bootstrap
 
-from metarl.experiment.run_folder import EVALUATION
+from metarl.text_tables import align
 
 if TYPE_CHECKING:  # reports need no torch
     from metarl.experiment.meta_evaluator import MetaTestResult
-
-
-def evaluation_path(folder: Path, split: str, *, untrained: bool = False) -> Path:
-    """Where a run keeps its summary for a split."""
-    path = folder / EVALUATION
-    parts = [path.stem, *[split] * (split != "test"), *["untrained"] * untrained]
-    return path.with_stem("-".join(parts))
 
 
 def interval(values: np.ndarray) -> tuple[float, float] | None:
@@ -78,11 +70,3 @@ def format_summary(summary: Mapping[str, Any]) -> str:
 
 def format_mean(mean: float, bounds: Sequence[float] | None, style: str) -> str:
     return f"{mean:{style}}" + (f" [{bounds[0]:{style}}, {bounds[1]:{style}}]" if bounds else "")
-
-
-def align(rows: Sequence[Sequence[str]]) -> str:
-    """Rows of cells as text: the first column to the left, and the others to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    )

@@ -7,6 +7,7 @@ from typing import Any
 from metarl.algos import ALGORITHMS, MAML, SGMRL, find_algorithm
 from metarl.errors import UsageError, unknown_choice
 from metarl.policies import Policy
+from metarl.settings import CORRECTION_SETTINGS
 
 # Called with a policy and settings: a subclass of MAML, or a `partial` of one.
 Estimator = Callable[..., MAML]
@@ -65,7 +66,7 @@ def adapting_alike(algos: Mapping[str, MAML]) -> list[dict[str, MAML]]:
         adaptation = tuple(
             value
             for name, value in algo.settings.as_dict().items()
-            if not name.startswith("correction_") and name != "meta_optimizer"
+            if name not in (*CORRECTION_SETTINGS, "meta_optimizer")
         )
         key = adaptation if type(algo) in ALGORITHMS.values() else label
         groups.setdefault(key, {})[label] = algo

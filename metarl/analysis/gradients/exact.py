@@ -10,7 +10,6 @@ from tqdm import tqdm
 
 from metarl.algos import MAML
 from metarl.algos.leave_one_out import MAX_FOLDS
-from metarl.algos.maml import CORRECTION_SETTINGS
 from metarl.analysis.gradients.enumeration import Enumeration, count_histories
 from metarl.analysis.gradients.estimators import (
     Choice,
@@ -25,9 +24,9 @@ from metarl.analysis.gradients.outcomes import enumerate_outcomes
 from metarl.analysis.gradients.tabular_samples import TabularPolicy, algorithm_settings
 from metarl.analysis.gradients.true_gradient import true_gradient
 from metarl.errors import UsageError, unknown_choice
-from metarl.experiment.summary import align
 from metarl.sampling.mapper import single_threaded
-from metarl.settings import AlgorithmSettings
+from metarl.settings import CORRECTION_SETTINGS, AlgorithmSettings
+from metarl.text_tables import align
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from torch import Tensor
 from tqdm import trange
 
 from metarl.algos import MAML
-from metarl.algos.maml import CORRECTION_SETTINGS
 from metarl.algos.samples import TaskSample
 from metarl.analysis.gradients.estimators import (
     Choice,
@@ -30,11 +29,11 @@ from metarl.experiment.limits import require_memory
 from metarl.experiment.presets import preset
 from metarl.experiment.restoring import rebuild
 from metarl.experiment.run_folder import CHECKPOINT
-from metarl.experiment.summary import align
 from metarl.sampling.choice import make_mapper, usable_cores
 from metarl.sampling.mapper import single_threaded
 from metarl.seeding import Seed, Stream, generator
-from metarl.settings import AlgorithmSettings, Config, RunnerSettings
+from metarl.settings import CORRECTION_SETTINGS, AlgorithmSettings, Config, RunnerSettings
+from metarl.text_tables import align
 from metarl.validation import flag
 
 REFERENCE = "maml"
