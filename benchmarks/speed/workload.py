@@ -35,6 +35,12 @@ class Workload:
             "inner_steps": 1,
             "hidden_sizes": (100, 100),
             "max_episode_length": self.horizon,
+            "train_episode_length": self.horizon,
+            "inner_lr": 0.2,
+            "gae_lambda": 1.0,
+            "max_kl": 0.03,
+            "initial_kl_weight": 0.0,
+            "fisher_subsample": 0.05,
         }
 
     @property

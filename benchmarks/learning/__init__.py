@@ -1,0 +1,1 @@
+"""The training runs behind `results/`, and the tuning behind the presets."""

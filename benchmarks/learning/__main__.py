@@ -1,0 +1,22 @@
+"""Make `results/`, or repeat the tuning behind the presets.
+
+    python -m benchmarks.learning run [PREFIX...]        # into results/; skips finished runs
+    python -m benchmarks.learning table                  # the overview, from results/
+    python -m benchmarks.learning tune [BENCHMARK...]    # into runs/tuning; prints a table
+
+Runs take one core each, so their `Time/` columns are core-seconds.
+"""
+
+import argparse
+from importlib import import_module
+
+MODULES = {"run": "studies", "table": "overview", "tune": "tuning"}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("command", choices=MODULES)
+    parser.add_argument("names", nargs="*")
+    arguments = parser.parse_args()
+    import_module(f"benchmarks.learning.{MODULES[arguments.command]}").main(*arguments.names)

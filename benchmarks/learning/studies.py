@@ -1,0 +1,71 @@
+"""Every run in `results/`."""
+
+from pathlib import Path
+
+from benchmarks.learning.training import Run, finish_all
+
+ESTIMATORS = ("sgmrl", "maml", "emaml", "promp")
+UNBIASED = "--correction-weight 1 --correction-ratios cumulative"
+SMALL_REACH = (
+    "ml1-reach --iterations 40 --meta-batch-size 10 --episodes-per-task 5 --adaptation-episodes 5 "
+    "--max-episode-length 100 --fisher-subsample 0.5 --final-test-goals 50"
+)
+
+# Folder in results/: the arguments of `metarl train`, and the number of seeds.
+STUDIES = {
+    **{f"ml10/{algo}": (f"ml10 --algo {algo}", 3) for algo in ("sgmrl", "maml")},
+    **{
+        f"{name}/{algo}": (f"{name} --algo {algo}", 3)
+        for name in ("cheetah-dir", "cheetah-vel")
+        for algo in ("sgmrl", "maml")
+    },
+    **{
+        f"{name}/sgmrl": (name, 1)
+        for name in ("ml45", "ml1-reach", "ant-dir", "ant-vel", "walker-dir", "walker-vel")
+    },
+    **{
+        f"{name}/{algo}": (f"{name} --algo {algo}", 5)
+        for name in ("navigation", "corners", "bandit")
+        for algo in ESTIMATORS
+    },
+    "navigation/sgmrl-unbiased": (f"navigation {UNBIASED}", 5),
+    **{f"small-step/{algo}": (f"bandit --algo {algo} --inner-lr 2", 5) for algo in ESTIMATORS},
+    "full-fisher/navigation": ("navigation --fisher-subsample 1", 3),
+    "projection/navigation": ("navigation --meta-optimizer projection", 3),
+    "projection/reach": (f"{SMALL_REACH} --meta-optimizer projection", 3),
+    "projection/reach-trpo": (SMALL_REACH, 3),
+}
+
+
+def _metaworld_evaluations(train_goals: int, untrained_goals: int) -> list[str]:
+    untrained = "--untrained --steps 0 --goals"
+    return [
+        f"--split train --goals {train_goals}",
+        f"--split train {untrained} {min(train_goals, untrained_goals)}",
+        f"--split test {untrained} {untrained_goals}",
+    ]
+
+
+# Beyond the test that ends each run, by the top folder in results/.
+EVALUATIONS = {
+    "ml10": _metaworld_evaluations(train_goals=10, untrained_goals=5),
+    "ml45": _metaworld_evaluations(train_goals=3, untrained_goals=5),
+    "ml1-reach": _metaworld_evaluations(train_goals=20, untrained_goals=20),
+}
+
+
+def main(*prefixes: str) -> None:
+    runs = [
+        Run(
+            Path("results", name, f"seed-{seed}"),
+            f"{arguments} --seed {seed}",
+            EVALUATIONS.get(name.partition("/")[0], ()),
+        )
+        for name, (arguments, seeds) in STUDIES.items()
+        for seed in range(1, seeds + 1)
+        if f"{name}/seed-{seed}".startswith(prefixes or "")
+    ]
+    if not runs:
+        raise SystemExit(f"no run starts with {' or '.join(prefixes)}: {', '.join(STUDIES)}")
+    for folder in finish_all(runs):
+        print(folder, flush=True)
