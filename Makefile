@@ -6,11 +6,12 @@ RUNTIME := .venv/.runtime-installed
 TOOLS := .venv/.tools-installed
 BENCHMARKS := ml10 ml25 ml45 navigation corners bandit tabular \
 	cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
-STUDIES := ml10 navigation corners bandit small-step
+STUDIES := ml10 ml45 ml1-reach navigation corners bandit small-step \
+	cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
 report = $(BIN)/metarl report $(2) --out results/$(1)/report.md && \
 	$(BIN)/metarl plot $(2) --out results/$(1)/curves.png
 
-.PHONY: help install test test-long lint bench results report
+.PHONY: help install test test-long lint bench results rerun report
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z0-9%-]+:.*## / { sub(/%/, "<name>", $$1); printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -34,13 +35,21 @@ test-long: $(TOOLS) ## compare all 50 Meta-World classes with stock, over whole 
 bench: $(TOOLS) ## measure speed and memory beside garage and stock Meta-World (minutes)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-results: $(RUNTIME) ## train the runs that results/ lacks; delete a folder to redo it (about an hour)
-	$(BIN)/python benchmarks/learning.py run $(ARGS)
+results: $(RUNTIME) ## train the runs that results/ lacks, or those that start with ARGS
+	$(BIN)/python -m benchmarks.learning run $(ARGS)
+
+rerun: ## delete every run in results/, train them all again and report (hours)
+	rm -rf results/*/*/seed-* runs/unfinished
+	$(MAKE) results ARGS=
+	$(MAKE) report
 
 report: $(RUNTIME) ## rebuild the tables and figures in results/ from its runs
 	for study in $(STUDIES); do $(call report,$$study,results/$$study) || exit; done
 	$(call report,full-fisher,results/full-fisher results/navigation/sgmrl/seed-[123])
 	$(call report,projection,results/projection results/navigation/sgmrl/seed-[123])
+	$(BIN)/metarl plot results/navigation/sgmrl/seed-1 --trajectories \
+		--out results/navigation/trajectories.png
+	$(BIN)/python -m benchmarks.learning table
 
 lint: $(TOOLS) ## check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -31,9 +31,6 @@ class AlgorithmSettings(Settings):
     inner_steps: int = setting(1, "adaptation steps", least=1)
     inner_lr: float = setting(0.1, "size α of an adaptation step", least=0)
     learn_inner_lr: bool = setting(False, "learn α for each parameter (Meta-SGD)")
-    extra_step_scale: float = setting(
-        1.0, "factor on α in a test's steps beyond those of training", least=0
-    )
 
     discount: float = setting(0.99, "discount γ of the advantages", least=0, most=1)
     gae_lambda: float = setting(1.0, "GAE's λ", least=0, most=1)
@@ -87,6 +84,9 @@ class MetaTestSettings(Settings):
         None, "episodes per adaptation step in a test: as in training by default", least=1
     )
     test_episodes: int = setting(3, "episodes that score the adapted policy on a goal", least=1)
+    extra_step_scale: float = setting(
+        1.0, "factor on α in a test's steps beyond those of training", least=0
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Tables for the terminal."""
+"""Tables as text."""
 
 from collections.abc import Sequence
 
@@ -9,3 +9,13 @@ def align(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(
         "   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
     )
+
+
+def markdown_table(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Empty without rows. Cells are padded so that the table also reads in a terminal."""
+    if not rows:
+        return ""
+    widths = [max(3, *map(len, column)) for column in zip(headings, *rows, strict=True)]
+    lines = [headings, ["-" * width for width in widths], *rows]
+    body = (f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in lines)
+    return "\n".join([f"### {title}", "", *body])

@@ -1,7 +1,7 @@
 """Make `results/`, or repeat the tuning behind the presets.
 
     python -m benchmarks.learning run [PREFIX...]        # into results/; skips finished runs
-    python -m benchmarks.learning table                  # the overview, from results/
+    python -m benchmarks.learning table                  # writes results/README.md
     python -m benchmarks.learning tune [BENCHMARK...]    # into runs/tuning; prints a table
 
 Runs take one core each, so their `Time/` columns are core-seconds.

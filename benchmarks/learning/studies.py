@@ -3,12 +3,16 @@
 from pathlib import Path
 
 from benchmarks.learning.training import Run, finish_all
+from metarl.envs.locomotion import LOCOMOTION_NAMES
 
 ESTIMATORS = ("sgmrl", "maml", "emaml", "promp")
+UNTRAINED = "--untrained --steps 0"
 UNBIASED = "--correction-weight 1 --correction-ratios cumulative"
 SMALL_REACH = (
     "ml1-reach --iterations 40 --meta-batch-size 10 --episodes-per-task 5 --adaptation-episodes 5 "
-    "--max-episode-length 100 --fisher-subsample 0.5 --final-test-goals 50"
+    "--max-episode-length 100 --fisher-subsample 0.5 --final-test-goals 50 "
+    "--inner-lr 0.2 --gae-lambda 1 --max-kl 0.03 --initial-kl-weight 0 --evaluate-every 20 "
+    "--test-goals 4"
 )
 
 # Folder in results/: the arguments of `metarl train`, and the number of seeds.
@@ -38,7 +42,7 @@ STUDIES = {
 
 
 def _metaworld_evaluations(train_goals: int, untrained_goals: int) -> list[str]:
-    untrained = "--untrained --steps 0 --goals"
+    untrained = f"{UNTRAINED} --goals"
     return [
         f"--split train --goals {train_goals}",
         f"--split train {untrained} {min(train_goals, untrained_goals)}",
@@ -51,11 +55,17 @@ EVALUATIONS = {
     "ml10": _metaworld_evaluations(train_goals=10, untrained_goals=5),
     "ml45": _metaworld_evaluations(train_goals=3, untrained_goals=5),
     "ml1-reach": _metaworld_evaluations(train_goals=20, untrained_goals=20),
+    # The MAML paper's test: 40 episodes a step, and half the rate after the first.
+    "navigation": [
+        "--steps 3 --episodes 40 --test-episodes 40 --extra-step-scale 0.5",
+        UNTRAINED,
+    ],
+    **{name: [UNTRAINED] for name in LOCOMOTION_NAMES},
 }
 
 
-def main(*prefixes: str) -> None:
-    runs = [
+def all_runs() -> list[Run]:
+    return [
         Run(
             Path("results", name, f"seed-{seed}"),
             f"{arguments} --seed {seed}",
@@ -63,7 +73,14 @@ def main(*prefixes: str) -> None:
         )
         for name, (arguments, seeds) in STUDIES.items()
         for seed in range(1, seeds + 1)
-        if f"{name}/seed-{seed}".startswith(prefixes or "")
+    ]
+
+
+def main(*prefixes: str) -> None:
+    runs = [
+        run
+        for run in all_runs()
+        if run.folder.relative_to("results").as_posix().startswith(prefixes or "")
     ]
     if not runs:
         raise SystemExit(f"no run starts with {' or '.join(prefixes)}: {', '.join(STUDIES)}")

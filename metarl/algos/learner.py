@@ -47,7 +47,7 @@ class Learner(nn.Module):
         self.objective = objective
         self.first_order = first_order
         self.inner_lr = settings.inner_lr
-        self.trained_steps, self.extra_step_scale = settings.inner_steps, settings.extra_step_scale
+        self.trained_steps = settings.inner_steps
         # α = inner_lr · exp(·) stays positive, and moves by factors whatever its size.
         learned = self.initial_parameters().values() if settings.learn_inner_lr else []
         self.log_rate_factors = nn.ParameterList(torch.zeros_like(theta) for theta in learned)
@@ -104,8 +104,13 @@ class Learner(nn.Module):
         return adapted, prediction
 
     @torch.enable_grad()
-    def adapt(self, draw: Draw, steps: int, name: str = "") -> TaskSample:
-        """Draw a batch and step on it, `steps` times; then draw one with the adapted policy."""
+    def adapt(
+        self, draw: Draw, steps: int, name: str = "", *, extra_step_scale: float = 1.0
+    ) -> TaskSample:
+        """Draw a batch and step on it, `steps` times; then draw one with the adapted policy.
+
+        Steps beyond those of training have their rate multiplied by `extra_step_scale`.
+        """
         parameters, phases = self.initial_parameters(), []
         for step in range(steps + 1):
             is_inner = step < steps
@@ -125,7 +130,7 @@ class Learner(nn.Module):
                 )
             )
             if is_inner:
-                scale = 1.0 if step < self.trained_steps else self.extra_step_scale
+                scale = 1.0 if step < self.trained_steps else extra_step_scale
                 parameters = self.ascend(parameters, scale * self.objective(log_probs, phases[-1]))
         adapted = self.predict(phases[-1].parameters, phases[0].episodes).distribution
         return TaskSample(name, phases, phases[0].distribution.kl(adapted).mean().item())
@@ -138,6 +143,7 @@ class Learner(nn.Module):
         *,
         episodes: Sequence[int],
         cut_at: int | None = None,
+        extra_step_scale: float = 1.0,
     ) -> TaskSample:
         """`adapt` with real rollouts, of `episodes[i]` episodes in batch i.
 
@@ -149,7 +155,7 @@ class Learner(nn.Module):
                 family, task, (*seed, step), policy=policy, episodes=episodes[step], cut_at=cut_at
             )
 
-        return self.adapt(draw, len(episodes) - 1, task.name)
+        return self.adapt(draw, len(episodes) - 1, task.name, extra_step_scale=extra_step_scale)
 
     def policy_with(self, parameters: Parameters) -> Policy:
         """A separate policy that has these parameters."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from metarl.analysis.runs import Comparison, LoggedRun, note
 from metarl.experiment.curves import MEASURES, SPLITS
 from metarl.experiment.progress_table import STEPS
 from metarl.experiment.summary import format_mean, interval
+from metarl.text_tables import markdown_table
 
-_STYLES = {"AverageReturn": ".2f", "SuccessRate": ".1%"}
-_TIMES = ("Time/Sampling", "Time/Update", "Time/Evaluation")
+STYLES = {"AverageReturn": ".2f", "SuccessRate": ".1%"}
 _MISSING = "–"
 _KEY = (
     "Figures are those of the last checkpoint or the last row that has them, never of the best "
@@ -50,7 +50,7 @@ def _measure_table(results: Results, measure: str) -> str:
         for (label, split), figures in results.items()
         for cells in _measure_rows(figures, measure)
     ]
-    return _table(MEASURES[measure], headings, rows)
+    return markdown_table(MEASURES[measure], headings, rows)
 
 
 def _measure_rows(figures: Sequence[FinalFigures], measure: str) -> Iterator[list[str]]:
@@ -60,7 +60,7 @@ def _measure_rows(figures: Sequence[FinalFigures], measure: str) -> Iterator[lis
         for steps, stage in entry.adapted.items():
             if np.isfinite(stage.overall[measure]):
                 by_steps[steps].append(entry)
-    style = _STYLES[measure]
+    style = STYLES[measure]
     for steps, entries in sorted(by_steps.items()):
         before = np.array([entry.before.overall[measure] for entry in entries])
         after = np.array([entry.adapted[steps].overall[measure] for entry in entries])
@@ -68,7 +68,11 @@ def _measure_rows(figures: Sequence[FinalFigures], measure: str) -> Iterator[lis
             f"{_seed(entry.run)}: {value:{style}}" + " (unfinished)" * entry.run.is_unfinished
             for entry, value in zip(entries, after, strict=True)
         )
-        means = [_mean(before, style), _mean(after, style), _mean(after - before, f"+{style}")]
+        means = [
+            format_seeds(before, style),
+            format_seeds(after, style),
+            format_seeds(after - before, f"+{style}"),
+        ]
         yield [str(steps or _MISSING), *means, "; ".join(each).removeprefix(f"{_MISSING}: ")]
 
 
@@ -84,7 +88,7 @@ def _class_table(results: Results, split: str) -> str:
         rates = (class_success(stage, name) for stage in stages)
         return " → ".join(f"{seeds.mean():.0%}" if seeds.size else _MISSING for seeds in rates)
 
-    return _table(
+    return markdown_table(
         f"Success by class on {SPLITS[split]}: "
         f"{'untrained' if untrained else 'unadapted at iteration 0'} "
         "→ before adaptation → after it",
@@ -105,14 +109,16 @@ def _runs_table(groups: Mapping[str, Sequence[LoggedRun]], results: Results) -> 
             _plain(label),
             _seed(run),
             _iterations(run),
-            _if_logged(run.progress[STEPS], lambda steps: f"{np.nanmax(steps):,.0f}"),
-            _if_logged(np.concatenate([run.progress[name] for name in _TIMES]), _duration),
+            _steps(run),
+            format_duration(run.seconds) if np.isfinite(run.seconds) else _MISSING,
             *(sources.get((run.path, split), _MISSING) for split in SPLITS),
         ]
         for label, runs in groups.items()
         for run in runs
     ]
-    return _table("Runs", [*headings, *(f"Source for {tasks}" for tasks in SPLITS.values())], rows)
+    return markdown_table(
+        "Runs", [*headings, *(f"Source for {tasks}" for tasks in SPLITS.values())], rows
+    )
 
 
 def _seed(run: LoggedRun) -> str:
@@ -124,29 +130,20 @@ def _iterations(run: LoggedRun) -> str:
     return f"{len(run.progress)}{planned}"
 
 
-def _if_logged(values: np.ndarray, describe: Callable[[np.ndarray], str]) -> str:
-    return describe(values) if np.isfinite(values).any() else _MISSING
+def _steps(run: LoggedRun) -> str:
+    steps = run.progress[STEPS]
+    return f"{np.nanmax(steps):,.0f}" if np.isfinite(steps).any() else _MISSING
 
 
-def _duration(parts: np.ndarray) -> str:
-    seconds = np.nansum(parts)
+def format_duration(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
 
 
-def _mean(seeds: np.ndarray, style: str) -> str:
+def format_seeds(seeds: np.ndarray, style: str) -> str:
+    """The mean of (seeds,) values, with its interval."""
     if not np.isfinite(seeds).all():
         return _MISSING
     return format_mean(seeds.mean(), interval(seeds), style)
-
-
-def _table(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Empty without rows. Cells are padded so that the table also reads in a terminal."""
-    if not rows:
-        return ""
-    widths = [max(3, *map(len, column)) for column in zip(headings, *rows, strict=True)]
-    lines = [headings, ["-" * width for width in widths], *rows]
-    body = (f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in lines)
-    return "\n".join([f"### {title}", "", *body])
 
 
 def _plain(name: str) -> str:

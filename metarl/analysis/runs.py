@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from metarl.errors import UsageError
 from metarl.experiment.progress_table import Progress, read_progress
 from metarl.experiment.run_folder import CONFIG, PROGRESS
@@ -21,6 +23,7 @@ _INCIDENTAL = {
     "test_goals",
     "final_test_goals",
 }
+_TIMES = ("Time/Sampling", "Time/Update", "Time/Evaluation")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,12 @@ class LoggedRun:
     @property
     def name(self) -> str:
         return str(self.path.parent if self.path.name == PROGRESS else self.path)
+
+    @property
+    def seconds(self) -> float:
+        """The wall time of its iterations, or NaN if none is logged."""
+        parts = np.concatenate([self.progress[name] for name in _TIMES])
+        return float(np.nansum(parts)) if np.isfinite(parts).any() else np.nan
 
     @property
     def is_unfinished(self) -> bool:

@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, get_args
 
-from metarl.cli.flags import add_command
+from metarl.cli.flags import add_command, add_settings
 from metarl.envs.base import Split
 from metarl.errors import UsageError
 
@@ -20,6 +20,7 @@ def add_commands(commands: Any) -> None:
         "--workers": "cores to use: all usable ones by default",
     }.items():
         parser.add_argument(flag, type=int, metavar="N", help=text)
+    add_settings(parser, ["extra_step_scale"])
     parser.add_argument(
         "--untrained", action="store_true", help="test the random weights of the run's seed"
     )

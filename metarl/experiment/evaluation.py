@@ -34,4 +34,5 @@ def final_test(
         "iterations": iterations,
         "adaptation_episodes": evaluator.adaptation_episodes(algo),
         "test_episodes": evaluator.settings.test_episodes,
+        "extra_step_scale": evaluator.settings.extra_step_scale,
     }

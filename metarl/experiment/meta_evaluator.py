@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from metarl.algos import MAML
-from metarl.algos.learner import Learner
+from metarl.algos.samples import TaskSample
 from metarl.columns import HELD_OUT
 from metarl.envs.base import Split, Task, TaskFamily
 from metarl.performance import Scores, performance_columns
-from metarl.sampling.mapper import TaskMapper
+from metarl.sampling.mapper import TaskFunction, TaskMapper
 from metarl.seeding import Seed, generator
 from metarl.settings import MetaTestSettings
 
@@ -62,10 +62,14 @@ class MetaEvaluator:
     def adaptation_episodes(self, algo: MAML) -> int:
         return self.settings.adaptation_episodes or algo.settings.episodes_per_task
 
-    def batch_sizes(self, algo: MAML, steps: int | None = None) -> list[int]:
-        """The episodes of each inner step, and then those that score the adapted policy."""
+    def task_sampler(self, algo: MAML, steps: int | None = None) -> TaskFunction[TaskSample]:
+        """The function that adapts to one task as a test does, at the current parameters."""
         steps = algo.settings.inner_steps if steps is None else steps
-        return [self.adaptation_episodes(algo)] * steps + [self.settings.test_episodes]
+        return partial(
+            algo.cpu_learner().sample_task,
+            episodes=[self.adaptation_episodes(algo)] * steps + [self.settings.test_episodes],
+            extra_step_scale=self.settings.extra_step_scale,
+        )
 
     def evaluate(
         self,
@@ -82,19 +86,12 @@ class MetaEvaluator:
         Each step's policy is scored on the episodes that it draws for the next step, and the last
         on `test_episodes` new ones.
         """
-        episodes = self.batch_sizes(algo, steps)
-        function = partial(_score_task, algo.cpu_learner(), episodes, algo.settings.discount)
+        function = partial(_score_task, self.task_sampler(algo, steps), algo.settings.discount)
         scores = mapper.map(function, tasks, seed, on_result)
         return MetaTestResult([task.name for task in tasks], scores)
 
 
 def _score_task(
-    learner: Learner,
-    episodes: Sequence[int],
-    discount: float,
-    family: TaskFamily,
-    task: Task,
-    seed: Seed,
+    sampler: TaskFunction[TaskSample], discount: float, family: TaskFamily, task: Task, seed: Seed
 ) -> list[Scores]:
-    sample = learner.sample_task(family, task, seed, episodes=episodes)
-    return [Scores.of(phase.episodes, discount) for phase in sample.phases]
+    return [Scores.of(phase.episodes, discount) for phase in sampler(family, task, seed).phases]

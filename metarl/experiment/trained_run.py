@@ -68,13 +68,10 @@ class TrainedRun:
         """The episodes and parameters of every stage of one adaptation."""
         _check_arguments(steps=steps, episodes=episodes, test_episodes=test_episodes, seed=seed)
         evaluator = self._evaluator(adaptation_episodes=episodes, test_episodes=test_episodes)
+        sampler = evaluator.task_sampler(self.algo, steps)
+        stream = (*self.stream(seed), 0)  # as the first goal of an evaluation
         with single_threaded():
-            return self.algo.learner.sample_task(
-                self.family,
-                self.family.as_task(task),
-                (*self.stream(seed), 0),  # as the first goal of an evaluation
-                episodes=evaluator.batch_sizes(self.algo, steps),
-            )
+            return sampler(self.family, self.family.as_task(task), stream)
 
     def evaluate(
         self,
@@ -84,6 +81,7 @@ class TrainedRun:
         goals: int | None = None,
         episodes: int | None = None,
         test_episodes: int | None = None,
+        extra_step_scale: float | None = None,
         seed: int | None = None,
         workers: int | None = None,
     ) -> dict[str, Any]:
@@ -93,7 +91,10 @@ class TrainedRun:
         counts = {"goals": goals, "episodes": episodes, "test_episodes": test_episodes}
         _check_arguments(split, steps=steps, seed=seed, workers=workers, **counts)
         evaluator = self._evaluator(
-            final_test_goals=goals, adaptation_episodes=episodes, test_episodes=test_episodes
+            final_test_goals=goals,
+            adaptation_episodes=episodes,
+            test_episodes=test_episodes,
+            extra_step_scale=extra_step_scale,
         )
         with make_mapper(self.family, workers) as mapper:
             return final_test(
@@ -111,7 +112,7 @@ class TrainedRun:
         """The random stream of an evaluation, which training never draws from."""
         return (self.config.seed if seed is None else seed, Stream.EVALUATION)
 
-    def _evaluator(self, **changes: int | None) -> MetaEvaluator:
+    def _evaluator(self, **changes: float | None) -> MetaEvaluator:
         given = {name: value for name, value in changes.items() if value is not None}
         return MetaEvaluator(**self.evaluator.settings.as_dict() | given)
 

@@ -48,6 +48,12 @@ def test_there_is_an_entry_for_each_step(folder, evaluate, steps):
     assert (summary["adaptation_episodes"], summary["test_episodes"]) == (4, 5)
 
 
+def test_extra_steps_can_take_another_rate(folder, evaluate):
+    full, halved = (evaluate(folder, f"--steps 2 --extra-step-scale {x}") for x in (1, 0.5))
+    assert halved["steps"][:2] == full["steps"][:2] and halved["steps"][2] != full["steps"][2]
+    assert halved["extra_step_scale"] == 0.5
+
+
 def test_save_adds_one_file_for_the_split(folder, evaluate, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "run")
     summary = evaluate(copy, "--split train --save")
