@@ -6,7 +6,7 @@ RUNTIME := .venv/.runtime-installed
 TOOLS := .venv/.tools-installed
 BENCHMARKS := ml10 ml25 ml45 navigation corners bandit tabular \
 	cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
-STUDIES := ml10 ml45 ml1-reach navigation corners bandit small-step \
+STUDIES := ml10 ml45 ml1-reach navigation corners bandit small-step small-navigation \
 	cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
 report = $(BIN)/metarl report $(2) --out results/$(1)/report.md && \
 	$(BIN)/metarl plot $(2) --out results/$(1)/curves.png
@@ -45,8 +45,8 @@ rerun: ## delete every run in results/, train them all again and report (hours)
 
 report: $(RUNTIME) ## rebuild the tables and figures in results/ from its runs
 	for study in $(STUDIES); do $(call report,$$study,results/$$study) || exit; done
-	$(call report,full-fisher,results/full-fisher results/navigation/sgmrl/seed-[123])
-	$(call report,projection,results/projection results/navigation/sgmrl/seed-[123])
+	$(call report,full-fisher,results/full-fisher results/small-navigation/sgmrl/seed-[123])
+	$(call report,projection,results/projection results/small-navigation/sgmrl/seed-[123])
 	$(BIN)/metarl plot results/navigation/sgmrl/seed-1 --trajectories \
 		--out results/navigation/trajectories.png
 	$(BIN)/python -m benchmarks.learning table

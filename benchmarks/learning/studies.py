@@ -8,6 +8,11 @@ from metarl.envs.locomotion import LOCOMOTION_NAMES
 ESTIMATORS = ("sgmrl", "maml", "emaml", "promp")
 UNTRAINED = "--untrained --steps 0"
 UNBIASED = "--correction-weight 1 --correction-ratios cumulative"
+# The estimators are compared on a network that is small enough to tune each of them.
+SMALL_NAVIGATION = (
+    "navigation --hidden-sizes 32 32 --activation tanh --inner-lr 0.1 --extra-step-scale 1 "
+    "--max-kl 0.02 --cg-steps 10 --outer-lr 0.003"
+)
 SMALL_REACH = (
     "ml1-reach --iterations 40 --meta-batch-size 10 --episodes-per-task 5 --adaptation-episodes 5 "
     "--max-episode-length 100 --fisher-subsample 0.5 --final-test-goals 50 "
@@ -29,13 +34,25 @@ STUDIES = {
     },
     **{
         f"{name}/{algo}": (f"{name} --algo {algo}", 5)
-        for name in ("navigation", "corners", "bandit")
+        for name in ("corners", "bandit")
         for algo in ESTIMATORS
     },
-    "navigation/sgmrl-unbiased": (f"navigation {UNBIASED}", 5),
+    **{
+        f"navigation/{algo}": (f"navigation --algo {algo}", 5)
+        for algo in ("sgmrl", "maml", "promp")
+    },
+    **{
+        f"small-navigation/{algo}": (f"{SMALL_NAVIGATION} --algo {algo}", 5)
+        for algo in ("sgmrl", "emaml", "promp")
+    },
+    "small-navigation/maml": (
+        f"{SMALL_NAVIGATION} --algo maml --inner-lr 0.3 --initial-kl-weight 0",
+        5,
+    ),
+    "small-navigation/sgmrl-unbiased": (f"{SMALL_NAVIGATION} {UNBIASED}", 5),
     **{f"small-step/{algo}": (f"bandit --algo {algo} --inner-lr 2", 5) for algo in ESTIMATORS},
-    "full-fisher/navigation": ("navigation --fisher-subsample 1", 3),
-    "projection/navigation": ("navigation --meta-optimizer projection", 3),
+    "full-fisher/navigation": (f"{SMALL_NAVIGATION} --fisher-subsample 1", 3),
+    "projection/navigation": (f"{SMALL_NAVIGATION} --meta-optimizer projection", 3),
     "projection/reach": (f"{SMALL_REACH} --meta-optimizer projection", 3),
     "projection/reach-trpo": (SMALL_REACH, 3),
 }
@@ -57,7 +74,7 @@ EVALUATIONS = {
     "ml1-reach": _metaworld_evaluations(train_goals=20, untrained_goals=20),
     # The MAML paper's test: 40 episodes a step, and half the rate after the first.
     "navigation": [
-        "--steps 3 --episodes 40 --test-episodes 40 --extra-step-scale 0.5",
+        "--steps 3 --episodes 40 --test-episodes 10",
         UNTRAINED,
     ],
     **{name: [UNTRAINED] for name in LOCOMOTION_NAMES},

@@ -24,18 +24,47 @@ _METAWORLD: Preset = {
     "adaptation_episodes": 10,
 }
 _LOCOMOTION: Preset = {
+    "iterations": 80,
+    "meta_batch_size": 4,
     "episodes_per_task": 10,
-    "max_kl": 0.03,
     "hidden_sizes": (64, 64),
-    "fisher_subsample": 0.1,
     "normalize_observations": True,
+    "max_kl": 0.05,
+    "cg_steps": 6,
+    "fisher_subsample": 0.2,
+    "evaluate_every": 20,
+    "test_goals": 4,
+    "final_test_goals": 20,
 }
+# Opposite directions cancel until a step tells them apart, so they need a large one.
+_DIRECTIONS = _LOCOMOTION | {"inner_lr": 1.0, "discount": 0.9}
+_SPEEDS = _LOCOMOTION | {
+    "meta_batch_size": 8,
+    "train_episode_length": 100,
+    "inner_lr": 0.08,
+    "discount": 0.97,
+    "gae_lambda": 0.9,
+    "min_std": 0.4,  # or the noise shrinks before the robot has learned to run
+    "final_test_goals": 40,
+}
+_WALKER = _LOCOMOTION | {"inner_lr": 0.5, "discount": 0.97}
 _SMALL: Preset = {"max_kl": 0.02, "initial_kl_weight": 1.0, "evaluate_every": 20}
-_POINTS = _SMALL | {
-    "iterations": 40,
+_POINTS = _SMALL | {"iterations": 40, "fisher_subsample": 0.1}
+# The network, the rates and the KL bound are the MAML paper's.
+_NAVIGATION = _POINTS | {
+    "activation": "relu",
+    "inner_lr": 0.5,
+    "extra_step_scale": 0.5,
+    "max_kl": 0.01,
+    "cg_steps": 6,
+    "final_test_goals": 100,
+}
+_CORNERS = _POINTS | {
+    "meta_batch_size": 12,
     "hidden_sizes": (32, 32),
-    "fisher_subsample": 0.1,
+    "inner_lr": 0.2,
     "outer_lr": 0.003,
+    "final_test_goals": 25,
 }
 _TABLES = _SMALL | {
     "iterations": 60,
@@ -47,36 +76,32 @@ _TABLES = _SMALL | {
     "test_episodes": 10,
 }
 PRESETS: dict[str, Preset] = {
-    "navigation": _POINTS | {"final_test_goals": 100},
-    "corners": _POINTS | {"meta_batch_size": 12, "inner_lr": 0.2, "final_test_goals": 25},
+    "navigation": _NAVIGATION,
+    "corners": _CORNERS,
     "bandit": _TABLES | {"cg_steps": 3},
     "tabular": _TABLES,
     "ml1": _METAWORLD | {"iterations": 30, "evaluate_every": 10, "final_test_goals": 50},
     "ml10": _METAWORLD,
     "ml25": _METAWORLD | {"meta_batch_size": 15, "iterations": 80},
     "ml45": _METAWORLD | {"meta_batch_size": 15, "iterations": 80},
-    "cheetah": _LOCOMOTION,
-    "ant": _LOCOMOTION,
-    "walker": _LOCOMOTION,
+    "cheetah-dir": _DIRECTIONS | {"iterations": 50},
+    "cheetah-vel": _SPEEDS,
+    "ant-dir": _DIRECTIONS,
+    "ant-vel": _SPEEDS | {"meta_batch_size": 4},
+    "walker-dir": _WALKER,
+    "walker-vel": _WALKER,
 }
 
 # Over long episodes the unbiased correction is so noisy that it slows learning.
 _SHRUNK: Preset = {"correction_ratios": "linear", "correction_weight": 0.1}
 BY_ALGORITHM: dict[str, dict[str, Preset]] = {
-    "navigation": {
-        "sgmrl": _SHRUNK,
-        "maml": {"inner_lr": 0.3, "initial_kl_weight": 0.0},
-        "emaml": {"correction_weight": 0.01},
-    },
+    **{name: {"sgmrl": _SHRUNK} for name in PRESETS.keys() - {"bandit", "tabular"}},
+    "navigation": {"sgmrl": _SHRUNK, "emaml": {"correction_weight": 0.01}},
     "corners": {"sgmrl": _SHRUNK | {"correction_weight": 0.3}},
-    **{
-        family: {"sgmrl": _SHRUNK}
-        for family in ("ml1", "ml10", "ml25", "ml45", "cheetah", "ant", "walker")
-    },
 }
 
 
 def preset(benchmark: str, algo: str) -> Preset:
-    """`cheetah-dir` and `ml1-reach` take their family's preset. A user's environment has none."""
-    family = benchmark.partition("-")[0]
-    return PRESETS.get(family, {}) | BY_ALGORITHM.get(family, {}).get(algo, {})
+    """Every `ml1-<class>` has the same preset. A user's environment has none."""
+    name = "ml1" if benchmark.startswith("ml1-") else benchmark
+    return PRESETS.get(name, {}) | BY_ALGORITHM.get(name, {}).get(algo, {})
