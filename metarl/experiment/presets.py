@@ -47,6 +47,8 @@ _SPEEDS = _LOCOMOTION | {
     "min_std": 0.4,  # or the noise shrinks before the robot has learned to run
     "final_test_goals": 40,
 }
+# With more noise the ant jumps, which ends its episode.
+_ANT: Preset = {"meta_batch_size": 4, "train_episode_length": 100, "init_std": 0.4, "test_goals": 2}
 _WALKER = _LOCOMOTION | {"inner_lr": 0.5, "discount": 0.97}
 _SMALL: Preset = {"max_kl": 0.02, "initial_kl_weight": 1.0, "evaluate_every": 20}
 _POINTS = _SMALL | {"iterations": 40, "fisher_subsample": 0.1}
@@ -86,8 +88,8 @@ PRESETS: dict[str, Preset] = {
     "ml45": _METAWORLD | {"meta_batch_size": 15, "iterations": 80},
     "cheetah-dir": _DIRECTIONS | {"iterations": 50},
     "cheetah-vel": _SPEEDS,
-    "ant-dir": _DIRECTIONS,
-    "ant-vel": _SPEEDS | {"meta_batch_size": 4},
+    "ant-dir": _DIRECTIONS | _ANT | {"iterations": 140, "inner_lr": 0.3},
+    "ant-vel": _SPEEDS | _ANT | {"min_std": 0.2},
     "walker-dir": _WALKER,
     "walker-vel": _WALKER,
 }
