@@ -27,7 +27,7 @@ def main(seed: int = 1, iterations: int = 60) -> None:
             max_kl=0.02,
             initial_kl_weight=1.0,
             cg_steps=3,
-            outer_lr=0.03,
+            outer_lr=0.03,  # used if you choose another meta_optimizer than TRPO
         )
         evaluator = MetaEvaluator(evaluate_every=20, final_test_goals=1000, test_episodes=10)
         runner = LocalRunner(ctxt)

@@ -29,7 +29,7 @@ def main(seed: int = 1, iterations: int = 40) -> None:
             max_kl=0.02,
             initial_kl_weight=1.0,
             fisher_subsample=0.1,
-            outer_lr=0.003,
+            outer_lr=0.003,  # used if you choose another meta_optimizer than TRPO
         )
         evaluator = MetaEvaluator(evaluate_every=20, final_test_goals=25)
         runner = LocalRunner(ctxt)

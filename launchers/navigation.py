@@ -19,17 +19,17 @@ def main(seed: int = 1, iterations: int = 40) -> None:
     def experiment(ctxt: ExperimentContext) -> None:
         set_seed(seed)
         env = make_family("navigation")
-        policy = GaussianMLPPolicy(env.spec, hidden_sizes=(32, 32))
+        policy = GaussianMLPPolicy(env.spec, activation="relu")
         algo = SGMRL(
             policy,
+            inner_lr=0.5,
             correction_weight=0.1,
             correction_ratios="linear",
-            max_kl=0.02,
             initial_kl_weight=1.0,
+            cg_steps=6,
             fisher_subsample=0.1,
-            outer_lr=0.003,
         )
-        evaluator = MetaEvaluator(evaluate_every=20, final_test_goals=100)
+        evaluator = MetaEvaluator(evaluate_every=20, final_test_goals=100, extra_step_scale=0.5)
         runner = LocalRunner(ctxt)
         runner.setup(algo, env, evaluator)
         runner.train(n_epochs=iterations)

@@ -26,7 +26,7 @@ def main(seed: int = 1, iterations: int = 60) -> None:
             inner_lr=8.0,
             max_kl=0.02,
             initial_kl_weight=1.0,
-            outer_lr=0.03,
+            outer_lr=0.03,  # used if you choose another meta_optimizer than TRPO
         )
         evaluator = MetaEvaluator(evaluate_every=20, final_test_goals=1000, test_episodes=10)
         runner = LocalRunner(ctxt)
