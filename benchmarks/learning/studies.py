@@ -20,41 +20,43 @@ SMALL_REACH = (
     "--test-goals 4"
 )
 
-# Folder in results/: the arguments of `metarl train`, and the number of seeds.
+THREE, FIVE = range(1, 4), range(1, 6)
+# Folder in results/: the arguments of `metarl train`, and the seeds.
 STUDIES = {
-    **{f"ml10/{algo}": (f"ml10 --algo {algo}", 3) for algo in ("sgmrl", "maml")},
+    "ml45/sgmrl": ("ml45", [2]),  # its batch size was chosen on seed 1
+    **{f"ml10/{algo}": (f"ml10 --algo {algo}", THREE) for algo in ("sgmrl", "maml")},
     **{
-        f"{name}/{algo}": (f"{name} --algo {algo}", 3)
+        f"{name}/{algo}": (f"{name} --algo {algo}", THREE)
         for name in ("cheetah-dir", "cheetah-vel")
         for algo in ("sgmrl", "maml")
     },
     **{
-        f"{name}/sgmrl": (name, 1)
-        for name in ("ml45", "ml1-reach", "ant-dir", "ant-vel", "walker-dir", "walker-vel")
+        f"{name}/sgmrl": (name, [1])
+        for name in ("ml1-reach", "ant-dir", "ant-vel", "walker-dir", "walker-vel")
     },
     **{
-        f"{name}/{algo}": (f"{name} --algo {algo}", 5)
+        f"{name}/{algo}": (f"{name} --algo {algo}", FIVE)
         for name in ("corners", "bandit")
         for algo in ESTIMATORS
     },
     **{
-        f"navigation/{algo}": (f"navigation --algo {algo}", 5)
+        f"navigation/{algo}": (f"navigation --algo {algo}", FIVE)
         for algo in ("sgmrl", "maml", "promp")
     },
     **{
-        f"small-navigation/{algo}": (f"{SMALL_NAVIGATION} --algo {algo}", 5)
+        f"small-navigation/{algo}": (f"{SMALL_NAVIGATION} --algo {algo}", FIVE)
         for algo in ("sgmrl", "emaml", "promp")
     },
     "small-navigation/maml": (
         f"{SMALL_NAVIGATION} --algo maml --inner-lr 0.3 --initial-kl-weight 0",
-        5,
+        FIVE,
     ),
-    "small-navigation/sgmrl-unbiased": (f"{SMALL_NAVIGATION} {UNBIASED}", 5),
-    **{f"small-step/{algo}": (f"bandit --algo {algo} --inner-lr 2", 5) for algo in ESTIMATORS},
-    "full-fisher/navigation": (f"{SMALL_NAVIGATION} --fisher-subsample 1", 3),
-    "projection/navigation": (f"{SMALL_NAVIGATION} --meta-optimizer projection", 3),
-    "projection/reach": (f"{SMALL_REACH} --meta-optimizer projection", 3),
-    "projection/reach-trpo": (SMALL_REACH, 3),
+    "small-navigation/sgmrl-unbiased": (f"{SMALL_NAVIGATION} {UNBIASED}", FIVE),
+    **{f"small-step/{algo}": (f"bandit --algo {algo} --inner-lr 2", FIVE) for algo in ESTIMATORS},
+    "full-fisher/navigation": (f"{SMALL_NAVIGATION} --fisher-subsample 1", THREE),
+    "projection/navigation": (f"{SMALL_NAVIGATION} --meta-optimizer projection", THREE),
+    "projection/reach": (f"{SMALL_REACH} --meta-optimizer projection", THREE),
+    "projection/reach-trpo": (SMALL_REACH, THREE),
 }
 
 
@@ -89,7 +91,7 @@ def all_runs() -> list[Run]:
             EVALUATIONS.get(name.partition("/")[0], ()),
         )
         for name, (arguments, seeds) in STUDIES.items()
-        for seed in range(1, seeds + 1)
+        for seed in seeds
     ]
 
 

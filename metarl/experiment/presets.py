@@ -84,8 +84,10 @@ PRESETS: dict[str, Preset] = {
     "tabular": _TABLES,
     "ml1": _METAWORLD | {"iterations": 30, "evaluate_every": 10, "final_test_goals": 50},
     "ml10": _METAWORLD,
-    "ml25": _METAWORLD | {"meta_batch_size": 15, "iterations": 80},
-    "ml45": _METAWORLD | {"meta_batch_size": 15, "iterations": 80},
+    # Every class is in every batch: steps on a third of them undo each other.
+    "ml25": _METAWORLD | {"meta_batch_size": 25, "iterations": 80},
+    "ml45": _METAWORLD
+    | {"meta_batch_size": 45, "episodes_per_task": 5, "iterations": 40, "evaluate_every": 13},
     "cheetah-dir": _DIRECTIONS | {"iterations": 50},
     "cheetah-vel": _SPEEDS,
     "ant-dir": _DIRECTIONS | _ANT | {"iterations": 140, "inner_lr": 0.3},
