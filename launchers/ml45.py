@@ -14,7 +14,7 @@ from metarl import (
 )
 
 
-def main(seed: int = 1, iterations: int = 80) -> None:
+def main(seed: int = 1, iterations: int = 40) -> None:
     @wrap_experiment(name=f"ml45/sgmrl/seed-{seed}")
     def experiment(ctxt: ExperimentContext) -> None:
         set_seed(seed)
@@ -22,8 +22,8 @@ def main(seed: int = 1, iterations: int = 80) -> None:
         policy = GaussianMLPPolicy(env.spec, normalize_observations=True)
         algo = SGMRL(
             policy,
-            meta_batch_size=15,
-            episodes_per_task=10,
+            meta_batch_size=45,
+            episodes_per_task=5,
             train_episode_length=150,
             inner_lr=0.05,
             gae_lambda=0.93,
@@ -34,7 +34,7 @@ def main(seed: int = 1, iterations: int = 80) -> None:
             fisher_subsample=0.1,
         )
         evaluator = MetaEvaluator(
-            evaluate_every=30, test_goals=2, final_test_goals=20, adaptation_episodes=10
+            evaluate_every=13, test_goals=2, final_test_goals=20, adaptation_episodes=10
         )
         runner = LocalRunner(ctxt)
         runner.setup(algo, env, evaluator)
