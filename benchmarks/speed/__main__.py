@@ -2,7 +2,7 @@
 
     make bench [ARGS="--only sampling update --scale 0.02"]
 
-The workload is the first iteration of the `ml10` preset with a 100×100 policy: 20 tasks × 10
+The workload is a first ML10 iteration of the usual size, with a 100×100 policy: 20 tasks × 10
 episodes × 500 steps × 2 phases. Times are wall-clock, so use a quiet Linux machine with two cores
 or more. Memory is a process's peak resident size, except under `goals`. What runs in a loop is
 warmed up first, and model building is left out, except under `start`, `driver` and `ml45`.

@@ -14,6 +14,7 @@ from metarl.validation import flag
 
 SAMPLING = [
     *("seed", "workers", "ray_address", "engine", "goal_seed", "max_episode_length", "policy"),
+    "train_episode_length",
     *("meta_batch_size", "episodes_per_task", "inner_steps", "inner_lr", "learn_inner_lr"),
     *("discount", "gae_lambda", "value_baseline", "entropy_weight"),
     *("normalize_inner_advantages", "normalize_outer_advantages"),
