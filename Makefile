@@ -11,7 +11,7 @@ STUDIES := ml10 ml45 ml1-reach navigation corners bandit small-step small-naviga
 report = $(BIN)/metarl report $(2) --out results/$(1)/report.md && \
 	$(BIN)/metarl plot $(2) --out results/$(1)/curves.png
 
-.PHONY: help install test test-long lint bench results rerun report
+.PHONY: help install test test-long lint bench results rerun report animation
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z0-9%-]+:.*## / { sub(/%/, "<name>", $$1); printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -41,7 +41,7 @@ results: $(RUNTIME) ## train the runs that results/ lacks, or those that start w
 rerun: ## delete every run in results/, train them all again and report (hours)
 	rm -rf results/*/*/seed-* runs/unfinished
 	$(MAKE) results ARGS=
-	$(MAKE) report
+	$(MAKE) report animation
 
 report: $(RUNTIME) ## rebuild the tables and figures in results/ from its runs
 	for study in $(STUDIES); do $(call report,$$study,results/$$study) || exit; done
@@ -50,6 +50,9 @@ report: $(RUNTIME) ## rebuild the tables and figures in results/ from its runs
 	$(BIN)/metarl plot results/navigation/sgmrl/seed-1 --trajectories \
 		--out results/navigation/trajectories.png
 	$(BIN)/python -m benchmarks.learning table
+
+animation: $(RUNTIME) ## film the README's animation; needs OpenGL
+	$(BIN)/metarl video results/ml10/sgmrl/seed-1 --task door-close --out results/ml10/door-close.gif
 
 lint: $(TOOLS) ## check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -55,9 +55,9 @@ def test_initial_weights_need_their_activation(tmp_path, capsys):
     def command(*flags):
         return main(["train", "navigation", *FLAGS.split(), *map(str, flags)])
 
-    assert command("--activation", "relu", "--out", tmp_path / "a") == 0
+    assert command("--activation", "tanh", "--out", tmp_path / "a") == 0
     assert command("--init-from", tmp_path / "a", "--out", tmp_path / "b") == 2
-    assert "needs --activation relu" in capsys.readouterr().err
+    assert "needs --activation tanh" in capsys.readouterr().err
 
 
 def test_a_numpy_integer_is_a_seed():
