@@ -9,6 +9,7 @@ from metarl.analysis.final_figures import FinalFigures, final_figures
 from metarl.analysis.report import STYLES, format_duration, format_seeds
 from metarl.analysis.runs import compare
 from metarl.envs.locomotion import LOCOMOTION_NAMES
+from metarl.experiment.curves import SPLITS
 from metarl.experiment.progress_table import STEPS
 from metarl.text_tables import markdown_table
 
@@ -75,7 +76,7 @@ def _figures(
     for steps in seeds[0].adapted:
         after = np.array([seed.adapted[steps].overall[measure] for seed in seeds])
         yield [
-            {"train": "training", "test": "held-out"}[split],
+            SPLITS[split].removesuffix(" tasks"),
             str(steps),
             *(format_seeds(values, style) for values in (untrained, before, after)),
             format_seeds(after - before, f"+{style}"),

@@ -1,6 +1,6 @@
 """Each benchmark's settings, where they differ from the defaults in `metarl.settings`.
 
-docs/results.md says which of them are tuned, and how.
+docs/tuning.md says which of them are tuned, and how.
 """
 
 from typing import Any
@@ -52,7 +52,7 @@ _ANT: Preset = {"meta_batch_size": 4, "train_episode_length": 100, "init_std": 0
 _WALKER = _LOCOMOTION | {"inner_lr": 0.5, "discount": 0.97}
 _SMALL: Preset = {"max_kl": 0.02, "initial_kl_weight": 1.0, "evaluate_every": 20}
 _POINTS = _SMALL | {"iterations": 40, "fisher_subsample": 0.1}
-# The network, the rates and the KL bound are the MAML paper's.
+# The network and the rates are the MAML paper's.
 _NAVIGATION = _POINTS | {
     "activation": "relu",
     "inner_lr": 0.5,

@@ -27,8 +27,8 @@ RUN_FILES = (CHECKPOINT, CONFIG, CURVES, DEBUG_LOG, "evaluation*.json", EVENTS, 
 def evaluation_path(folder: Path, split: str, *, untrained: bool = False) -> Path:
     """Where a run keeps its summary for a split."""
     path = folder / EVALUATION
-    parts = [path.stem, *[split] * (split != "test"), *["untrained"] * untrained]
-    return path.with_stem("-".join(parts))
+    stem = path.stem if split == "test" else f"{path.stem}-{split}"
+    return path.with_stem(f"{stem}-untrained" if untrained else stem)
 
 
 def fresh_folder(name: str) -> Path:

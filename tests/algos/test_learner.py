@@ -18,6 +18,8 @@ def test_cut_training_episodes_are_the_start_of_whole_ones():
     assert torch.equal(uncut[-1].episodes.actions, whole[-1].episodes.actions)
     first, full = cut[0].episodes, whole[0].episodes
     assert torch.equal(first.pad(first.rewards), full.pad(full.rewards)[:, :5])
+    # The first rewards are mostly zero, so they alone would agree on any path.
+    assert torch.equal(first.pad(first.observations.T), full.pad(full.observations.T)[..., :5])
     assert not first.terminated.any()
 
 
