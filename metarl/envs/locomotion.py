@@ -98,7 +98,9 @@ class Locomotion(TaskFamily):
 
     def sample_tasks(self, count: int, rng: np.random.Generator) -> list[Task]:
         if self.has_directions:
-            return [self.as_task(str(name)) for name in rng.choice(list(DIRECTIONS), size=count)]
+            # Evenly: a surplus of one direction would pull the initial policy its way.
+            names = np.resize(rng.permutation(list(DIRECTIONS)), count)
+            return [self.as_task(str(name)) for name in names]
         return [self.as_task(speed) for speed in rng.uniform(0, self.robot.max_target_speed, count)]
 
     def evaluation_tasks(self, split: Split, goals: int, rng: np.random.Generator) -> list[Task]:

@@ -84,6 +84,13 @@ def test_task_distributions(robot, top_speed):
     assert directions.spec.max_episode_length == 200
 
 
+@pytest.mark.parametrize(("count", "surpluses"), [(1, {-1, 1}), (4, {0}), (5, {-1, 1})])
+def test_a_batch_has_both_directions_evenly_and_the_odd_one_is_either(count, surpluses):
+    family, rng = Locomotion("cheetah-dir"), np.random.default_rng(0)
+    batches = [family.sample_tasks(count, rng) for _ in range(20)]
+    assert {sum(task.value for task in batch) for batch in batches} == surpluses
+
+
 @pytest.mark.parametrize(("name", "value"), [("ant-dir", 0.5), ("ant-vel", "forward")])
 def test_a_value_that_is_no_task_is_refused(name, value):
     with pytest.raises(UsageError, match=f"{name} task is"):
