@@ -14,22 +14,22 @@ from metarl import (
 )
 
 
-def main(seed: int = 1, iterations: int = 40) -> None:
+def main(seed: int = 1, iterations: int = 100) -> None:
     @wrap_experiment(name=f"navigation/sgmrl/seed-{seed}")
     def experiment(ctxt: ExperimentContext) -> None:
         set_seed(seed)
         env = make_family("navigation")
-        policy = GaussianMLPPolicy(env.spec, activation="relu")
+        policy = GaussianMLPPolicy(env.spec, activation="relu", init_std=0.5)
         algo = SGMRL(
             policy,
             inner_lr=0.5,
             correction_weight=0.1,
             correction_ratios="linear",
-            initial_kl_weight=1.0,
+            max_kl=0.025,
             cg_steps=6,
             fisher_subsample=0.1,
         )
-        evaluator = MetaEvaluator(evaluate_every=20, final_test_goals=100, extra_step_scale=0.5)
+        evaluator = MetaEvaluator(evaluate_every=20, final_test_goals=100, extra_step_scale=0.42)
         runner = LocalRunner(ctxt)
         runner.setup(algo, env, evaluator)
         runner.train(n_epochs=iterations)

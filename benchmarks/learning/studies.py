@@ -11,7 +11,8 @@ UNBIASED = "--correction-weight 1 --correction-ratios cumulative"
 # The estimators are compared on a network that is small enough to tune each of them.
 SMALL_NAVIGATION = (
     "navigation --hidden-sizes 32 32 --activation tanh --inner-lr 0.1 --extra-step-scale 1 "
-    "--max-kl 0.02 --cg-steps 10 --outer-lr 0.003"
+    "--iterations 40 --init-std 1 --max-kl 0.02 --initial-kl-weight 1 --cg-steps 10 "
+    "--outer-lr 0.003 --kl-penalty 0.0005"
 )
 SMALL_REACH = (
     "ml1-reach --iterations 40 --meta-batch-size 10 --episodes-per-task 5 --adaptation-episodes 5 "
@@ -74,11 +75,8 @@ EVALUATIONS = {
     "ml10": _metaworld_evaluations(train_goals=10, untrained_goals=5),
     "ml45": _metaworld_evaluations(train_goals=3, untrained_goals=5),
     "ml1-reach": _metaworld_evaluations(train_goals=20, untrained_goals=20),
-    # The MAML paper's test: 40 episodes a step, and half the rate after the first.
-    "navigation": [
-        "--steps 3 --episodes 40 --test-episodes 10",
-        UNTRAINED,
-    ],
+    # The MAML paper's test has 40 episodes a step.
+    "navigation": ["--steps 3 --goals 200 --episodes 40 --test-episodes 10", UNTRAINED],
     **{name: [UNTRAINED] for name in LOCOMOTION_NAMES},
 }
 

@@ -51,17 +51,21 @@ _SPEEDS = _LOCOMOTION | {
 _ANT: Preset = {"meta_batch_size": 4, "train_episode_length": 100, "init_std": 0.4, "test_goals": 2}
 _WALKER = _LOCOMOTION | {"inner_lr": 0.5, "discount": 0.97}
 _SMALL: Preset = {"max_kl": 0.02, "initial_kl_weight": 1.0, "evaluate_every": 20}
-_POINTS = _SMALL | {"iterations": 40, "fisher_subsample": 0.1}
-# The network and the rates are the MAML paper's.
-_NAVIGATION = _POINTS | {
+# The network, α and the counts are the MAML paper's.
+_NAVIGATION: Preset = {
     "activation": "relu",
+    "init_std": 0.5,  # with more noise the point seldom hits the goal, which ends its episode
     "inner_lr": 0.5,
-    "extra_step_scale": 0.5,
-    "max_kl": 0.01,
+    "extra_step_scale": 0.42,
+    "max_kl": 0.025,
     "cg_steps": 6,
+    "fisher_subsample": 0.1,
+    "evaluate_every": 20,
     "final_test_goals": 100,
 }
-_CORNERS = _POINTS | {
+_CORNERS = _SMALL | {
+    "iterations": 40,
+    "fisher_subsample": 0.1,
     "meta_batch_size": 12,
     "hidden_sizes": (32, 32),
     "inner_lr": 0.2,
