@@ -47,6 +47,20 @@ _SPEEDS = _LOCOMOTION | {
     "min_std": 0.4,  # or the noise shrinks before the robot has learned to run
     "final_test_goals": 40,
 }
+_WALKING_ANT = _LOCOMOTION | {
+    "iterations": 160,
+    "train_episode_length": 100,
+    "activation": "relu",
+    "init_std": 0.3,
+    "min_std": 0.15,
+    "discount": 0.97,
+    "gae_lambda": 0.8,
+    "max_kl": 0.02,
+    "cg_steps": 10,
+    "fisher_subsample": 0.5,
+    "evaluate_every": 40,
+    "test_goals": 2,
+}
 # With more noise the ant jumps, which ends its episode.
 _ANT: Preset = {"meta_batch_size": 4, "train_episode_length": 100, "init_std": 0.4, "test_goals": 2}
 _WALKER = _LOCOMOTION | {"inner_lr": 0.5, "discount": 0.97}
@@ -94,7 +108,7 @@ PRESETS: dict[str, Preset] = {
     | {"meta_batch_size": 45, "episodes_per_task": 5, "iterations": 40, "evaluate_every": 13},
     "cheetah-dir": _DIRECTIONS | {"iterations": 50},
     "cheetah-vel": _SPEEDS,
-    "ant-dir": _DIRECTIONS | _ANT | {"iterations": 140, "inner_lr": 0.3},
+    "ant-dir": _WALKING_ANT | {"meta_batch_size": 2, "episodes_per_task": 20},
     "ant-vel": _SPEEDS | _ANT | {"min_std": 0.2},
     "walker-dir": _WALKER,
     "walker-vel": _WALKER,
