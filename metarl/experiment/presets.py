@@ -47,11 +47,11 @@ _SPEEDS = _LOCOMOTION | {
     "min_std": 0.4,  # or the noise shrinks before the robot has learned to run
     "final_test_goals": 40,
 }
-_WALKING_ANT = _LOCOMOTION | {
+_ANT = _LOCOMOTION | {
     "iterations": 160,
     "train_episode_length": 100,
     "activation": "relu",
-    "init_std": 0.3,
+    "init_std": 0.3,  # with more noise the ant jumps, which ends its episode
     "min_std": 0.15,
     "discount": 0.97,
     "gae_lambda": 0.8,
@@ -61,16 +61,15 @@ _WALKING_ANT = _LOCOMOTION | {
     "evaluate_every": 40,
     "test_goals": 2,
 }
-# With more noise the ant jumps, which ends its episode.
-_ANT: Preset = {"meta_batch_size": 4, "train_episode_length": 100, "init_std": 0.4, "test_goals": 2}
 _WALKER = _LOCOMOTION | {"inner_lr": 0.5, "discount": 0.97}
 _SMALL: Preset = {"max_kl": 0.02, "initial_kl_weight": 1.0, "evaluate_every": 20}
-# The network, α and the counts are the MAML paper's.
+# The network and the counts are the MAML paper's.
 _NAVIGATION: Preset = {
     "activation": "relu",
     "init_std": 0.5,  # with more noise the point seldom hits the goal, which ends its episode
-    "inner_lr": 0.5,
-    "extra_step_scale": 0.42,
+    "inner_lr": 0.15,
+    "gae_lambda": 0.85,
+    "extra_step_scale": 0.4,
     "max_kl": 0.025,
     "cg_steps": 6,
     "fisher_subsample": 0.1,
@@ -108,8 +107,8 @@ PRESETS: dict[str, Preset] = {
     | {"meta_batch_size": 45, "episodes_per_task": 5, "iterations": 40, "evaluate_every": 13},
     "cheetah-dir": _DIRECTIONS | {"iterations": 50},
     "cheetah-vel": _SPEEDS,
-    "ant-dir": _WALKING_ANT | {"meta_batch_size": 2, "episodes_per_task": 20},
-    "ant-vel": _SPEEDS | _ANT | {"min_std": 0.2},
+    "ant-dir": _ANT | {"meta_batch_size": 2, "episodes_per_task": 20},
+    "ant-vel": _ANT | {"init_std": 0.25, "final_test_goals": 40},
     "walker-dir": _WALKER,
     "walker-vel": _WALKER,
 }
