@@ -14,7 +14,7 @@ from metarl import (
 )
 
 
-def main(seed: int = 1, iterations: int = 120) -> None:
+def main(seed: int = 1, iterations: int = 210) -> None:
     @wrap_experiment(name=f"ml10/sgmrl/seed-{seed}")
     def experiment(ctxt: ExperimentContext) -> None:
         set_seed(seed)

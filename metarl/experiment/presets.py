@@ -8,7 +8,7 @@ from typing import Any
 Preset = dict[str, Any]
 
 _METAWORLD: Preset = {
-    "iterations": 120,
+    "iterations": 210,
     "meta_batch_size": 10,
     "episodes_per_task": 10,
     "train_episode_length": 150,
