@@ -12,7 +12,7 @@ UNBIASED = "--correction-weight 1 --correction-ratios cumulative"
 SMALL_NAVIGATION = (
     "navigation --hidden-sizes 32 32 --activation tanh --inner-lr 0.1 --extra-step-scale 1 "
     "--iterations 40 --init-std 1 --max-kl 0.02 --initial-kl-weight 1 --cg-steps 10 "
-    "--gae-lambda 1 --outer-lr 0.003 --kl-penalty 0.0005"
+    "--gae-lambda 1 --min-std 1e-6 --outer-lr 0.003 --kl-penalty 0.0005"
 )
 SMALL_REACH = (
     "ml1-reach --iterations 40 --meta-batch-size 10 --episodes-per-task 5 --adaptation-episodes 5 "

@@ -117,7 +117,11 @@ PRESETS: dict[str, Preset] = {
 _SHRUNK: Preset = {"correction_ratios": "linear", "correction_weight": 0.1}
 BY_ALGORITHM: dict[str, dict[str, Preset]] = {
     **{name: {"sgmrl": _SHRUNK} for name in PRESETS.keys() - {"bandit", "tabular"}},
-    "navigation": {"sgmrl": _SHRUNK, "emaml": {"correction_weight": 0.01}},
+    "navigation": {
+        "sgmrl": _SHRUNK,
+        "emaml": {"correction_weight": 0.01},
+        "promp": {"init_std": 0.45, "min_std": 0.3, "kl_penalty": 0.05, "extra_step_scale": 0.44},
+    },
     "corners": {"sgmrl": _SHRUNK | {"correction_weight": 0.3}},
 }
 
