@@ -37,8 +37,8 @@ _LOCOMOTION: Preset = {
     "final_test_goals": 20,
 }
 # Opposite directions cancel until a step tells them apart, so they need a large one.
-_DIRECTIONS = _LOCOMOTION | {"inner_lr": 1.0, "discount": 0.9}
-_SPEEDS = _LOCOMOTION | {
+_CHEETAH_DIR = _LOCOMOTION | {"iterations": 50, "inner_lr": 1.0, "discount": 0.9}
+_CHEETAH_VEL = _LOCOMOTION | {
     "meta_batch_size": 8,
     "train_episode_length": 100,
     "inner_lr": 0.08,
@@ -105,8 +105,8 @@ PRESETS: dict[str, Preset] = {
     "ml25": _METAWORLD | {"meta_batch_size": 25, "iterations": 80},
     "ml45": _METAWORLD
     | {"meta_batch_size": 45, "episodes_per_task": 5, "iterations": 40, "evaluate_every": 13},
-    "cheetah-dir": _DIRECTIONS | {"iterations": 50},
-    "cheetah-vel": _SPEEDS,
+    "cheetah-dir": _CHEETAH_DIR,
+    "cheetah-vel": _CHEETAH_VEL,
     "ant-dir": _ANT | {"meta_batch_size": 2, "episodes_per_task": 20},
     "ant-vel": _ANT | {"init_std": 0.25, "final_test_goals": 40},
     "walker-dir": _WALKER,
