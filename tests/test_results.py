@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.learning.overview import overview
 from benchmarks.learning.studies import all_runs
 from benchmarks.learning.training import Run, finish
 from metarl import LocalRunner
@@ -37,6 +38,11 @@ def test_a_run_is_finished_and_has_the_settings_of_its_command(run, monkeypatch,
     assert what_matters(checkpoint.config) == what_matters(configs[0])
     evaluation = json.loads((ROOT / run.folder / "evaluation.json").read_text())
     assert evaluation["iterations"] == checkpoint.iteration == checkpoint.config.iterations
+
+
+def test_the_table_is_that_of_the_runs(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert overview() == Path("results/README.md").read_text("utf-8"), "run `make report`"
 
 
 def test_a_run_lands_whole_or_not_at_all_and_is_not_made_twice(monkeypatch, tmp_path):

@@ -44,11 +44,15 @@ for 400M steps, averaged over ten seeds, on an **older version of the environmen
 
 
 def main() -> None:
+    path = RESULTS / "README.md"
+    path.write_text(overview(), encoding="utf-8")
+    print(f"Wrote {path}")
+
+
+def overview() -> str:
     success = _table("Success", METAWORLD, ("train", "test"), "SuccessRate")
     returns = _table("Return", OTHERS, ("test",), "AverageReturn")
-    path = RESULTS / "README.md"
-    path.write_text(f"{INTRODUCTION}\n\n{success}\n\n{returns}\n", encoding="utf-8")
-    print(f"Wrote {path}")
+    return f"{INTRODUCTION}\n\n{success}\n\n{returns}\n"
 
 
 def _table(title: str, benchmarks: Sequence[str], splits: Sequence[str], measure: str) -> str:
