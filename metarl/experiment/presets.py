@@ -120,7 +120,13 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
     "navigation": {
         "sgmrl": _SHRUNK,
         "emaml": {"correction_weight": 0.01},
-        "promp": {"init_std": 0.45, "min_std": 0.3, "kl_penalty": 0.05, "extra_step_scale": 0.44},
+        "promp": {
+            "iterations": 150,
+            "init_std": 0.45,
+            "min_std": 0.3,
+            "kl_penalty": 0.05,
+            "extra_step_scale": 0.44,
+        },
     },
     "corners": {"sgmrl": _SHRUNK | {"correction_weight": 0.3}},
 }
