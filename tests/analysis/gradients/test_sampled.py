@@ -49,6 +49,7 @@ def test_the_unbiased_setting_is_added_where_the_preset_differs(preset, differs,
 
 def test_a_run_folder_is_measured_at_its_weights(tmp_path):
     training = ["--algo", "maml", "--iterations", "1", "--evaluate-every", "0", "--learn-inner-lr"]
+    training += ["--fisher-subsample", "1"]  # on a tenth of so few steps, TRPO rejects its step
     assert main(["train", "navigation", *FLAGS, *training, "--out", str(tmp_path / "run")]) == 0
     trained = sampled_gradients(tmp_path / "run", ["sgmrl"], 2, workers=1)
     initial = sampled_gradients("navigation", ["sgmrl"], 2, learn_inner_lr=True, **TINY)
