@@ -1,20 +1,17 @@
 """Generalised advantage estimation (Schulman et al., 2016, equation 16), in float64."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from metarl.baselines import RIDGE, Baseline, linear_baseline  # noqa: F401  RIDGE was released here
 from metarl.episodes import EpisodeBatch
 
 Array = TypeVar("Array", Tensor, np.ndarray)
-
-# Relative to each feature's mean square: enough to make dependent features solvable, and too
-# little to bend the fit.
-RIDGE = 1e-10
 
 
 def discount_cumsum(values: Array, discount: float) -> Array:
@@ -26,41 +23,6 @@ def discount_cumsum(values: Array, discount: float) -> Array:
         sums = sums + discount**span * pad(sums[..., span:], (0, span))
         span *= 2
     return sums
-
-
-class Baseline(Protocol):
-    def __call__(self, episodes: EpisodeBatch, returns: Tensor, included: Tensor) -> Tensor:
-        """(M, N) predictions of the (N,) float64 returns-to-go.
-
-        Row m may depend only on the episodes that row m of `included`, (M, K), marks.
-        """
-
-
-def linear_baseline(episodes: EpisodeBatch, returns: Tensor, included: Tensor) -> Tensor:
-    """Least-squares fits of (N,) returns on [o, o², t, t², t³, 1]: (M, N) predictions.
-
-    These are the features of Duan et al. (2016). A fit with fewer than two steps for each uses
-    those of t alone.
-    """
-    observations = episodes.observations.double()
-    times = episodes.mask.nonzero()[:, 1:].double()
-    features = torch.cat(
-        [observations, observations**2, times, times**2, times**3, torch.ones_like(times)], dim=1
-    )
-    lengths = episodes.lengths.tolist()
-    parts = list(zip(features.split(lengths), returns.split(lengths), strict=True))
-    # The normal equations add up over episodes, so a refit without one costs a small solve.
-    gram = torch.tensordot(included.double(), torch.stack([x.T @ x for x, _ in parts]), dims=1)
-    moments = included.double() @ torch.stack([y @ x for x, y in parts])
-
-    norms = gram.diagonal(dim1=1, dim2=2).sqrt()
-    norms = torch.where(norms > 0, norms, 1.0)
-    # With so few steps the fit would reproduce the returns, and leave no advantage to learn from.
-    too_few = (included * episodes.lengths).sum(1) < 2 * features.shape[1]
-    norms[too_few, : 2 * observations.shape[1]] = torch.inf
-    gram = gram / norms[:, :, None] / norms[:, None, :]
-    gram.diagonal(dim1=1, dim2=2).add_(RIDGE)
-    return (torch.linalg.solve(gram, moments / norms) / norms) @ features.T
 
 
 class Advantages(NamedTuple):

@@ -9,6 +9,7 @@ import psutil
 
 from metarl.algos.gradient.leave_one_out import MAX_FOLDS
 from metarl.algos.gradient.settings import MAMLSettings
+from metarl.baselines import RandomFeatureBaseline
 from metarl.errors import UsageError
 from metarl.inputs.settings import flag
 from metarl.policies.mlp import PolicySettings
@@ -79,6 +80,8 @@ def estimate_memory(config: Config, spec: EnvSpec, *, training: bool = True) -> 
     stored = 4 * (spec.observation_size + 3 * spec.action_size + 4)
     activations = 4 * (sum(widths[1:]) + GRU_COPIES * own.get("memory_size", 0))
     features = 8 * 4 * spec.observation_size  # of the baseline
+    if config.value_baseline == "random-features":
+        features += 8 * 5 * RandomFeatureBaseline.features
     gram = 8 * (2 * spec.observation_size + 4) ** 2 * (config.value_baseline == "linear")
 
     def in_progress(episodes: int, length: int, for_each_step: float) -> float:

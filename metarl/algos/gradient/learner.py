@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from metarl.advantages import AdvantageEstimator, Baseline, linear_baseline
+from metarl.advantages import AdvantageEstimator
 from metarl.algos.gradient.inner_objectives import InnerObjective
 from metarl.algos.gradient.samples import Phase, TaskSample
 from metarl.algos.gradient.settings import MAMLSettings
+from metarl.baselines import Baseline, RandomFeatureBaseline, linear_baseline
 from metarl.episodes import EpisodeBatch
 from metarl.optimizers import DifferentiableSGD
 from metarl.parameters import Parameters, update_module_params
@@ -53,6 +54,9 @@ class Learner(nn.Module):
         # α = inner_lr · exp(·) stays positive, and moves by factors whatever its size.
         rated = self.adapted_names if settings.learn_inner_lr else []
         self.log_rate_factors = nn.ParameterList(torch.zeros_like(theta[name]) for name in rated)
+        # A subclass's own baseline wins over a preset's.
+        if settings.value_baseline == "random-features" and baseline is linear_baseline:
+            baseline = RandomFeatureBaseline(settings.discount)
         self.inner_advantages, self.outer_advantages = (
             AdvantageEstimator(
                 settings.discount,

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 import torch
 
-from metarl.advantages import linear_baseline
 from metarl.algos.base import MetaAlgorithm, Runner
 from metarl.algos.gradient.agent import GradientAgent
 from metarl.algos.gradient.inner_objectives import log_likelihood
@@ -21,6 +20,7 @@ from metarl.algos.gradient.projected_adam import ProjectedAdam
 from metarl.algos.gradient.samples import TaskSample
 from metarl.algos.gradient.settings import CORRECTION_SETTINGS, MAMLSettings
 from metarl.algos.gradient.troubles import TroubleWatch
+from metarl.baselines import linear_baseline
 from metarl.envs.base import Task, TaskFamily
 from metarl.episodes import EpisodeBatch
 from metarl.errors import UsageError
