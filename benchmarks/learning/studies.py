@@ -70,7 +70,9 @@ HUNDRED_PULLS: Settings = {
 }
 # Tests change no weight. On ML10 those of EVALUATIONS replace the run's own, alike for all.
 OWN_TESTS: Settings = {"cut_adaptation": False}
-FEWER_TESTS = OWN_TESTS | {"evaluate_every": 70, "val_goals": 0}
+LAST_TEST_ONLY: Settings = {"evaluate_every": 0}
+# The papers' objective and baseline, which show what the Meta-World presets' own are worth.
+PLAIN: Settings = {"value_baseline": "linear", "pre_adaptation_weight": 0, "cg_steps": 10}
 PROJECTION = {"meta_optimizer": "projection"}
 UNITS = {
     "plain": {},
@@ -84,11 +86,11 @@ ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 # Folder in results/: the settings, and the seeds. A folder names its benchmark and its algorithm,
 # unless the settings do.
 STUDIES: dict[str, tuple[Settings, Any]] = {
-    "ml10/sgmrl": (FEWER_TESTS, THREE),
-    "ml10/maml": (OWN_TESTS | SAMPLED, THREE),
-    "ml10/rl2": (FEWER_TESTS | {"evaluate_every": 210, "test_goals": 1}, ONE),
-    "ml10-full/sgmrl": (FEWER_TESTS | {"benchmark": "ml10", "iterations": 667}, [1, 2]),
-    "ml45/sgmrl": (OWN_TESTS | FIXED_WEIGHT | SAMPLED, [2]),  # its batch size was chosen on seed 1
+    "ml10/sgmrl": (LAST_TEST_ONLY, THREE),
+    "ml10/rl2": (LAST_TEST_ONLY, ONE),
+    "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
+    # Its batch size was chosen on seed 1.
+    "ml45/sgmrl": (PLAIN | OWN_TESTS | FIXED_WEIGHT | SAMPLED, [2]),
     **{f"ml1-reach/{algo}": ({"evaluate_every": 30}, FIVE) for algo in ESTIMATORS[:2]},
     **{f"bandit/{algo}": ({}, FIVE) for algo in ESTIMATORS},
     **{f"small-step/{algo}": ({"benchmark": "bandit", "inner_lr": 2}, FIVE) for algo in ESTIMATORS},
@@ -167,8 +169,7 @@ def _ml10(held_out_goals: int) -> dict[str, Settings]:
 # Beyond the test that ends each run, by the start of its folder in results/: each file's name, and
 # the arguments of `load_run` and `evaluate`.
 EVALUATIONS: dict[str, dict[str, Settings]] = {
-    "ml10/": _ml10(held_out_goals=20),
-    "ml10-full/": _ml10(held_out_goals=40),
+    "ml10": _ml10(held_out_goals=20),
     "ml45/": _metaworld(train_goals=3, untrained_goals=5),
     "ml1-reach/": _metaworld(train_goals=20, untrained_goals=20),
     **{f"navigation/{algo}": _PAPER_TEST for algo in ESTIMATORS},

@@ -11,7 +11,7 @@ from metarl.errors import unknown_choice
 
 Preset = dict[str, Any]
 
-_METAWORLD: Preset = {
+_ONE_CLASS: Preset = {
     "iterations": 210,
     "meta_batch_size": 10,
     "episodes_per_task": 10,
@@ -27,6 +27,12 @@ _METAWORLD: Preset = {
     "final_test_goals": 20,
     "adaptation_episodes": 10,
     "cut_adaptation": True,  # the inner step is meta-learned for episodes of that length
+}
+# With one task of each class in a batch, the gradient's noise limits what is learned.
+_METAWORLD = _ONE_CLASS | {
+    "value_baseline": "random-features",
+    "pre_adaptation_weight": 1.0,
+    "cg_steps": 20,
 }
 _LOCOMOTION: Preset = {
     "iterations": 80,
@@ -105,7 +111,7 @@ PRESETS: dict[str, Preset] = {
     "bandit": _TABLES | {"cg_steps": 3},
     "arms": _TABLES | {"cg_steps": 3, "inner_lr": "auto", "final_test_goals": 2000},
     "tabular": _TABLES,
-    "ml1": _METAWORLD | {"iterations": 30, "evaluate_every": 10, "final_test_goals": 50},
+    "ml1": _ONE_CLASS | {"iterations": 30, "evaluate_every": 10, "final_test_goals": 50},
     "ml10": _METAWORLD | {"val_goals": 2},
     # Every class is in every batch: steps on a third of them undo each other.
     "ml25": _METAWORLD | {"meta_batch_size": 25, "iterations": 80},
