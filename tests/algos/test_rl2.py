@@ -96,7 +96,7 @@ def test_memory_carries_across_episodes_and_not_across_trials():
 
 @pytest.mark.parametrize("terminated", [False, True])
 def test_the_return_runs_through_a_trial_and_ends_with_it(terminated, monkeypatch):
-    monkeypatch.setattr(RL2, "linear_fit", lambda *_: 0.0)
+    monkeypatch.setattr(RL2, "fit_baseline", lambda *_: 0.0)
     family = Sides()
     algo = build(family, discount=0.9, gae_lambda=1)
     algo.critic[-1].weight.data.zero_()
@@ -120,7 +120,7 @@ def test_each_place_in_a_trial_has_a_baseline_of_its_own():
         for k in range(6)
         for place, batch in enumerate(batches)
     ]
-    fitted = algo.linear_fit(trials, ends, torch.cat(lines))
+    fitted = algo.fit_baseline(trials, ends, torch.cat(lines))
     torch.testing.assert_close(fitted[0], torch.cat(lines), atol=1e-3, rtol=0)
 
 
