@@ -5,7 +5,8 @@
 Times are wall-clock, so use a quiet Linux machine with two cores or more. What runs in a loop is
 warmed up first, and model building is left out, except under `run`, `start`, `driver` and `ml45`.
 
-These sections take the `ml10` preset from a trained checkpoint:
+These sections take the `ml10` preset, with the peers' objective, baseline and CG steps, from a
+trained checkpoint:
 
 iteration On one core, task by task. Our sampling is all that a MAML worker does: resets, policy,
           physics, rewards, advantages and the inner step. Bare `mj_step` ×5 replays every action

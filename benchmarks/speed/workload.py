@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from benchmarks.learning.studies import PLAIN
 from metarl.algos import MAML
 from metarl.envs.base import Task, TaskFamily
 from metarl.envs.metaworld import MetaWorldFamily
@@ -19,7 +20,7 @@ from metarl.store.components import build_algorithm
 from metarl.store.config import Config
 
 SEED = (1,)
-TRAINED = Path(__file__).parents[2] / "results/ml10/sgmrl/seed-1"
+TRAINED = Path(__file__).parents[2] / "results/ml10-plain/maml/seed-1"
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Workload:
     @property
     def size(self) -> dict[str, Any]:
         """The settings that stay put when a preset is tuned."""
-        return {
+        return PLAIN | {
             "meta_batch_size": {"ml10": 20, "ml45": 45}[self.benchmark],
             "episodes_per_task": 10,
             "inner_steps": 1,
@@ -43,7 +44,6 @@ class Workload:
             "train_episode_length": self.horizon,
             "inner_lr": 0.2,
             "learn_inner_lr": False,
-            "pre_adaptation_weight": 0.0,
             "gae_lambda": 1.0,
             "max_kl": 0.03,
             "initial_kl_weight": 0.0,
@@ -80,7 +80,7 @@ class Workload:
 
 
 class TrainedWorkload(Workload):
-    """The `ml10` preset at the end of a run, when the arm touches things."""
+    """The `ml10` preset with the peers' plain MAML, at the end of a run: the arm touches things."""
 
     @property
     def horizon(self) -> int:
@@ -88,7 +88,7 @@ class TrainedWorkload(Workload):
 
     @property
     def size(self) -> dict[str, Any]:
-        return {"train_episode_length": self.horizon}
+        return PLAIN | {"train_episode_length": self.horizon}
 
     def algorithm(self, family: TaskFamily, **settings: Any) -> MAML:
         algo = super().algorithm(family, **settings)

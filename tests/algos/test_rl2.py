@@ -109,9 +109,13 @@ def test_the_return_runs_through_a_trial_and_ends_with_it(terminated, monkeypatc
     assert target.item() == pytest.approx(expected, abs=1e-4)
 
 
-def test_each_place_in_a_trial_has_a_baseline_of_its_own():
+@pytest.mark.parametrize(
+    ("baseline", "share", "error"),
+    [("linear", 1, 1e-3), ("random-features", 1, 0.1), ("none", 0, 0)],
+)
+def test_each_place_in_a_trial_has_a_baseline_of_its_own(baseline, share, error):
     family = Sides()
-    algo = build(family)
+    algo = build(family, value_baseline=baseline)
     batches = training_trial(algo, family, episodes=(6, 6, 6)).batches
     trials, ends = join_trials(batches)
     # A different line in the episode's own time for each place, which one fit could not follow.
@@ -121,7 +125,7 @@ def test_each_place_in_a_trial_has_a_baseline_of_its_own():
         for place, batch in enumerate(batches)
     ]
     fitted = algo.fit_baseline(trials, ends, torch.cat(lines))
-    torch.testing.assert_close(fitted[0], torch.cat(lines), atol=1e-3, rtol=0)
+    torch.testing.assert_close(fitted[0], share * torch.cat(lines), atol=error, rtol=0)
 
 
 @pytest.mark.parametrize("use_critic", [False, True])
