@@ -30,8 +30,9 @@ from tests.sampling.loopback import require_isolation
 HOST, PORT = "127.0.0.1", 6379
 ADDRESS = f"{HOST}:{PORT}"
 SEED = (7, 1)
-# A loaded machine must not make Ray give up on a node's start, or kill a worker.
+# A loaded machine must not make Ray give up on a node's start, or starve or kill a worker.
 PATIENCE = {
+    "RAY_worker_niceness": "0",
     "RAY_raylet_start_wait_time_s": "300",
     "RAY_worker_register_timeout_seconds": "300",
     "RAY_memory_monitor_refresh_ms": "0",
