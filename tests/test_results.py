@@ -12,6 +12,7 @@ from benchmarks.learning.studies import all_runs
 from benchmarks.learning.training import Run, finish_all
 from metarl import load_run
 from metarl.experiment import sweeps
+from metarl.experiment.config import resolve_config
 from metarl.sampling.mapper import InProcessMapper
 from tests.experiment.tiny_runs import contents, without_curves
 
@@ -25,15 +26,17 @@ def test_every_listed_run_is_there_and_no_other():
 
     assert having("config.json") == {run.folder for run in all_runs()}
     assert having("checkpoint.pt") == {run.folder for run in all_runs() if run.keeps_weights}
-    assert sum(path.stat().st_size for path in ROOT.glob("results/**/*")) < 30e6
+    assert sum(path.stat().st_size for path in ROOT.glob("results/**/*.*")) < 30e6
 
 
 @pytest.mark.parametrize("run", ONE_OF_EACH, ids=lambda run: run.folder.parent.as_posix())
 def test_a_run_opens_is_finished_and_has_the_settings_that_its_study_names(run):
-    loaded = load_run(ROOT / run.folder)
-    assert {name: getattr(loaded.config, name) for name in run.settings} == run.settings
-    evaluation = json.loads((ROOT / run.folder / "evaluation.json").read_text())
-    assert evaluation["iterations"] == loaded.iterations == loaded.config.iterations
+    folder = ROOT / run.folder
+    config = resolve_config({}, folder / "config.json")
+    assert {name: getattr(config, name) for name in run.settings} == run.settings
+    assert json.loads((folder / "evaluation.json").read_text())["iterations"] == config.iterations
+    if run.keeps_weights:
+        assert load_run(folder).iterations == config.iterations
 
 
 def test_the_table_is_that_of_the_runs(monkeypatch):

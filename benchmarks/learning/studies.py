@@ -133,7 +133,9 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     },
 }
 
-ALL_WEIGHTS = ("ml10/sgmrl", "corners/")  # other studies keep only their first seed's
+# Other studies keep their first seed's weights.
+ALL_WEIGHTS = ("ml10/sgmrl", "corners/sgmrl")
+NO_WEIGHTS = ("small-", "three-pulls", "arms-100", "units", "full-fisher", "projection")
 
 UNTRAINED = {"untrained": True, "steps": 0}
 # The MAML paper's test has three steps of 40 episodes.
@@ -187,7 +189,9 @@ def all_runs() -> list[Run]:
         }
         for seed in seeds:
             folder = Path("results", name, f"seed-{seed}")
-            keeps_weights = seed == seeds[0] or name.startswith(ALL_WEIGHTS)
+            keeps_weights = name.startswith(ALL_WEIGHTS) or (
+                seed == seeds[0] and not name.startswith(NO_WEIGHTS)
+            )
             runs.append(Run(folder, named | settings | {"seed": seed}, tests, keeps_weights))
     return runs
 
