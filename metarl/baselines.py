@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -11,8 +11,6 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from metarl.episodes import EpisodeBatch
-
-BaselineName = Literal["linear", "random-features", "none"]
 
 # Relative to each feature's mean square: enough to make dependent features solvable, and too
 # little to bend the fit.
@@ -94,12 +92,6 @@ class RandomFeatureBaseline:
         gram = x.T @ x
         gram.diagonal().add_(self.ridge * steps)
         return y.mean() + features @ torch.linalg.solve(gram, (y - y.mean()) @ x)
-
-
-def named_baseline(name: BaselineName, discount: float) -> Baseline | Literal[False]:
-    if name == "none":
-        return False
-    return linear_baseline if name == "linear" else RandomFeatureBaseline(discount)
 
 
 def _standardised(values: Tensor, kept: Tensor) -> Tensor:

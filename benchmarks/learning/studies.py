@@ -87,7 +87,7 @@ ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 # unless the settings do.
 STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/sgmrl": (LAST_TEST_ONLY, [1, 2]),
-    "ml10/rl2": ({"value_baseline": "linear", "evaluate_every": 210, "test_goals": 1}, ONE),
+    "ml10/rl2": (OWN_TESTS | {"evaluate_every": 210, "test_goals": 1}, ONE),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
     # Its batch size was chosen on seed 1.
     "ml45/sgmrl": (PLAIN | OWN_TESTS | FIXED_WEIGHT | SAMPLED, [2]),

@@ -13,9 +13,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
-from metarl.advantages import AdvantageEstimator, discount_cumsum
+from metarl.advantages import AdvantageEstimator, discount_cumsum, linear_baseline
 from metarl.algos.base import MetaAlgorithm, Runner, TrialSettings
-from metarl.baselines import BaselineName, named_baseline
 from metarl.episodes import EpisodeBatch
 from metarl.errors import UsageError
 from metarl.inputs.settings import setting
@@ -43,11 +42,10 @@ class RL2Settings(TrialSettings):
     )
     clip_range: float = setting(0.2, "how far a ratio may leave 1", above=0)
     gae_lambda: float = setting(0.95, "GAE's λ", least=0, most=1)
-    value_baseline: BaselineName = setting("linear", "baseline of the advantages")
     entropy_weight: float = setting(0.0, "bonus on the policy's entropy", least=0)
     # Both suit tasks whose rewards are of one size. Otherwise the largest drown the rest.
     shared_scale: bool = setting(False, "standardise advantages over all tasks, not task by task")
-    use_critic: bool = setting(True, "add a learned critic to each task's baseline")
+    use_critic: bool = setting(True, "add a learned critic to each task's linear baseline")
 
     @property
     def batch_sizes(self) -> list[int]:
@@ -174,10 +172,10 @@ class RL2(MetaAlgorithm):
         values = (self.critic(features) / scale.inverse_std() + scale.mean).T.double()
         values = values * self.settings.use_critic
 
-        # The critic knows only the trial so far. A baseline adds what is special to this task.
+        # The critic knows only the trial so far. A linear fit adds what is special to this task.
         rewards = trials.pad(trials.rewards)
         returns = trials.unpad(discount_cumsum(rewards, self.settings.discount))
-        values = values + self.fit_baseline(trials, ends, returns - values[0])
+        values = values + self.linear_fit(trials, ends, returns - values[0])
         estimator = AdvantageEstimator(
             self.settings.discount, self.settings.gae_lambda, lambda *_: values, normalize=False
         )
@@ -199,16 +197,13 @@ class RL2(MetaAlgorithm):
         )
         return Steps(observations, feedback, memories[:, ::span][is_real], *rest)
 
-    def fit_baseline(self, trials: EpisodeBatch, ends: Tensor, returns: Tensor) -> Tensor:
+    def linear_fit(self, trials: EpisodeBatch, ends: Tensor, returns: Tensor) -> Tensor:
         """(1, N), from one fit to the trials' first episodes, one to their second, and so on."""
-        baseline = named_baseline(self.settings.value_baseline, self.settings.discount)
-        if not baseline:
-            return torch.zeros_like(returns)[None]
         lengths = (ends.nonzero()[:, 0] + 1).diff(prepend=trials.lengths.new_zeros(1))
         per_trial = len(lengths) // len(trials.lengths)
         places = torch.arange(len(lengths), device=lengths.device) % per_trial
         included = places == places[:per_trial, None]
-        fits = baseline(replace(trials, lengths=lengths), returns, included)
+        fits = linear_baseline(replace(trials, lengths=lengths), returns, included)
         return fits.gather(0, places.repeat_interleave(lengths)[None])
 
     def to(self, device: torch.device) -> None:

@@ -96,7 +96,7 @@ def test_memory_carries_across_episodes_and_not_across_trials():
 
 @pytest.mark.parametrize("terminated", [False, True])
 def test_the_return_runs_through_a_trial_and_ends_with_it(terminated, monkeypatch):
-    monkeypatch.setattr(RL2, "fit_baseline", lambda *_: 0.0)
+    monkeypatch.setattr(RL2, "linear_fit", lambda *_: 0.0)
     family = Sides()
     algo = build(family, discount=0.9, gae_lambda=1)
     algo.critic[-1].weight.data.zero_()
@@ -109,13 +109,9 @@ def test_the_return_runs_through_a_trial_and_ends_with_it(terminated, monkeypatc
     assert target.item() == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("baseline", "share", "error"),
-    [("linear", 1, 1e-3), ("random-features", 1, 0.1), ("none", 0, 0)],
-)
-def test_each_place_in_a_trial_has_a_baseline_of_its_own(baseline, share, error):
+def test_each_place_in_a_trial_has_a_baseline_of_its_own():
     family = Sides()
-    algo = build(family, value_baseline=baseline)
+    algo = build(family)
     batches = training_trial(algo, family, episodes=(6, 6, 6)).batches
     trials, ends = join_trials(batches)
     # A different line in the episode's own time for each place, which one fit could not follow.
@@ -124,8 +120,8 @@ def test_each_place_in_a_trial_has_a_baseline_of_its_own(baseline, share, error)
         for k in range(6)
         for place, batch in enumerate(batches)
     ]
-    fitted = algo.fit_baseline(trials, ends, torch.cat(lines))
-    torch.testing.assert_close(fitted[0], share * torch.cat(lines), atol=error, rtol=0)
+    fitted = algo.linear_fit(trials, ends, torch.cat(lines))
+    torch.testing.assert_close(fitted[0], torch.cat(lines), atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("use_critic", [False, True])

@@ -12,7 +12,7 @@ from metarl.advantages import AdvantageEstimator
 from metarl.algos.gradient.inner_objectives import InnerObjective
 from metarl.algos.gradient.samples import Phase, TaskSample
 from metarl.algos.gradient.settings import MAMLSettings
-from metarl.baselines import Baseline, linear_baseline, named_baseline
+from metarl.baselines import Baseline, RandomFeatureBaseline, linear_baseline
 from metarl.episodes import EpisodeBatch
 from metarl.optimizers import DifferentiableSGD
 from metarl.parameters import Parameters, update_module_params
@@ -54,11 +54,16 @@ class Learner(nn.Module):
         # α = inner_lr · exp(·) stays positive, and moves by factors whatever its size.
         rated = self.adapted_names if settings.learn_inner_lr else []
         self.log_rate_factors = nn.ParameterList(torch.zeros_like(theta[name]) for name in rated)
-        fit = named_baseline(settings.value_baseline, settings.discount)
-        if fit and baseline is not linear_baseline:  # a subclass's own wins over a preset's
-            fit = baseline
+        # A subclass's own baseline wins over a preset's.
+        if settings.value_baseline == "random-features" and baseline is linear_baseline:
+            baseline = RandomFeatureBaseline(settings.discount)
         self.inner_advantages, self.outer_advantages = (
-            AdvantageEstimator(settings.discount, settings.gae_lambda, fit, normalize)
+            AdvantageEstimator(
+                settings.discount,
+                settings.gae_lambda,
+                settings.value_baseline != "none" and baseline,
+                normalize,
+            )
             for normalize in (
                 settings.normalize_inner_advantages,
                 settings.normalize_outer_advantages,

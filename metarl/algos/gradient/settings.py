@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from metarl.algos.base import TrialSettings
-from metarl.baselines import BaselineName
 from metarl.inputs.settings import Settings, setting
 
 
@@ -30,7 +29,9 @@ class ObjectiveSettings(Settings):
     """Advantages and the outer objective."""
 
     gae_lambda: float = setting(1.0, "GAE's λ", least=0, most=1)
-    value_baseline: BaselineName = setting("linear", "baseline of the advantages")
+    value_baseline: Literal["linear", "random-features", "none"] = setting(
+        "linear", "baseline of the advantages, fitted to each batch"
+    )
     normalize_inner_advantages: bool = setting(True, "standardise advantages in inner steps")
     normalize_outer_advantages: bool = setting(True, "standardise advantages in the outer loss")
     pre_adaptation_weight: float = setting(
