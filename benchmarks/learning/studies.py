@@ -86,7 +86,7 @@ ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 # Folder in results/: the settings, and the seeds. A folder names its benchmark and its algorithm,
 # unless the settings do.
 STUDIES: dict[str, tuple[Settings, Any]] = {
-    "ml10/sgmrl": (LAST_TEST_ONLY, [1, 2]),
+    "ml10/sgmrl": (LAST_TEST_ONLY, THREE),
     "ml10/rl2": (OWN_TESTS | {"evaluate_every": 210, "test_goals": 1}, ONE),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
     # Its batch size was chosen on seed 1.
