@@ -25,7 +25,7 @@ install: $(TOOLS) ## create .venv with the library and the test tools
 run-ml10: ## train SG-MRL on Meta-World ML10; ARGS="--iterations 2" passes flags on
 run-ml10: $(RUNTIME)
 	@echo 'With no ARGS this takes 6.3M steps: about half an hour on two cores.'
-	@echo 'Expect success of 52-58% on training classes and 18-39% on held-out ones, by seed.'
+	@echo 'Expect success of 64-68% on training classes and 19-28% on held-out ones, by seed.'
 	@echo 'ARGS="--iterations 667" gives the full run of 20M steps, which takes over three times as long.'
 	$(BIN)/metarl train ml10 $(ARGS)
 
