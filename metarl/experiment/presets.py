@@ -11,7 +11,7 @@ from metarl.errors import unknown_choice
 
 Preset = dict[str, Any]
 
-_ONE_CLASS: Preset = {
+_PLAIN_METAWORLD: Preset = {
     "iterations": 210,
     "meta_batch_size": 10,
     "episodes_per_task": 10,
@@ -28,12 +28,13 @@ _ONE_CLASS: Preset = {
     "adaptation_episodes": 10,
     "cut_adaptation": True,  # the inner step is meta-learned for episodes of that length
 }
-# With one task of each class in a batch, the gradient's noise limits what is learned.
-_METAWORLD = _ONE_CLASS | {
+# Where the hand has to grasp, the gradient's noise limits what is learned.
+_METAWORLD = _PLAIN_METAWORLD | {
     "value_baseline": "random-features",
     "pre_adaptation_weight": 1.0,
     "cg_steps": 20,
 }
+_ML1: Preset = {"evaluate_every": 10, "final_test_goals": 50}
 _LOCOMOTION: Preset = {
     "iterations": 80,
     "meta_batch_size": 4,
@@ -111,7 +112,8 @@ PRESETS: dict[str, Preset] = {
     "bandit": _TABLES | {"cg_steps": 3},
     "arms": _TABLES | {"cg_steps": 3, "inner_lr": "auto", "final_test_goals": 2000},
     "tabular": _TABLES,
-    "ml1": _ONE_CLASS | {"iterations": 30, "evaluate_every": 10, "final_test_goals": 50},
+    "ml1": _METAWORLD | _ML1 | {"iterations": 100, "inner_lr": 0.12, "pre_adaptation_weight": 0.3},
+    "ml1-reach": _PLAIN_METAWORLD | _ML1 | {"iterations": 30},
     "ml10": _METAWORLD | {"val_goals": 2},
     # Every class is in every batch: steps on a third of them undo each other.
     "ml25": _METAWORLD | {"meta_batch_size": 25, "iterations": 80},
@@ -165,7 +167,7 @@ _ON_METAWORLD: dict[str, Preset] = {
 }
 BY_ALGORITHM: dict[str, dict[str, Preset]] = {
     **{name: {"sgmrl": _LINEAR} for name in PRESETS.keys() - {"bandit", "arms", "tabular"}},
-    **dict.fromkeys(("ml1", "ml10", "ml25", "ml45", "mt10", "mt50"), _ON_METAWORLD),
+    **dict.fromkeys(("ml1", "ml1-reach", "ml10", "ml25", "ml45", "mt10", "mt50"), _ON_METAWORLD),
     "navigation": {
         "sgmrl": _LINEAR,
         "promp": {
@@ -238,11 +240,11 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
 
 
 def preset(benchmark: str, algo: str) -> Preset:
-    """Every `ml1-<class>` has the same preset. Users' environments share one too."""
+    """An `ml1-<class>` without a preset takes `ml1`'s. Users' environments share one too."""
     method = _ON_EVERY_BENCHMARK.get(algo, {})
     if is_users(benchmark):
         return {"normalize_observations": True} | method
-    name = "ml1" if benchmark.startswith("ml1-") else benchmark
+    name = "ml1" if benchmark.startswith("ml1-") and benchmark not in PRESETS else benchmark
     return PRESETS.get(name, {}) | method | BY_ALGORITHM.get(name, {}).get(algo, {})
 
 

@@ -23,6 +23,14 @@ def test_a_file_works_as_editors_save_it(tmp_path, encoding):
     assert (config.benchmark, config.inner_lr, config.init_from) == ("bandit", 0.25, "é")
 
 
+def test_an_ml1_class_takes_its_own_preset_or_the_shared_one():
+    reach, push, soccer = (
+        resolve_config({"benchmark": f"ml1-{name}"}) for name in ("reach", "push", "soccer")
+    )
+    assert push.parts == soccer.parts != reach.parts
+    assert reach.correction_ratios == push.correction_ratios == "linear"
+
+
 def test_flags_override_the_file_which_overrides_the_preset(tmp_path):
     text = '{"benchmark": "bandit", "seed": 3, "inner_lr": 0.25, "hidden_sizes": [7]}'
     config = resolve(tmp_path, text, inner_lr=0.5)
