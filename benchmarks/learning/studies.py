@@ -9,6 +9,7 @@ from metarl.envs.locomotion import LOCOMOTION_NAMES
 Settings = dict[str, Any]
 
 ESTIMATORS = ("sgmrl", "maml", "emaml", "promp")
+MAIN_ESTIMATORS = ("sgmrl", "maml", "promp")
 OTHER_METHODS = ("anil", "cavia", "pearl", "multitask", "oracle")
 FIXED_WEIGHT = {"correction_weight": 0.1}
 SAMPLED = {"scoring": "sample"}
@@ -88,24 +89,26 @@ ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/sgmrl": (LAST_TEST_ONLY, THREE),
     "ml10/rl2": (OWN_TESTS | {"evaluate_every": 210, "test_goals": 1}, ONE),
+    "ml10/multitask": (LAST_TEST_ONLY, ONE),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
     # Its batch size was chosen on seed 1.
     "ml45/sgmrl": (PLAIN | OWN_TESTS | FIXED_WEIGHT | SAMPLED, [2]),
     **{f"ml1-reach/{algo}": ({"evaluate_every": 30}, FIVE) for algo in ESTIMATORS[:2]},
+    **{f"ml1-{name}/sgmrl": (LAST_TEST_ONLY, ONE) for name in ("push", "pick-place")},
     **{f"bandit/{algo}": ({}, FIVE) for algo in ESTIMATORS},
     **{f"small-step/{algo}": ({"benchmark": "bandit", "inner_lr": 2}, FIVE) for algo in ESTIMATORS},
-    **{f"three-pulls/{algo}": (THREE_PULLS, FIVE) for algo in ("sgmrl", "maml", "promp")},
+    **{f"three-pulls/{algo}": (THREE_PULLS, FIVE) for algo in MAIN_ESTIMATORS},
     **{f"tabular/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
-    "corners/sgmrl": ({}, FIVE),
-    "arms/rl2": ({}, THREE),
+    **{f"corners/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *OTHER_METHODS)},
+    **{f"corners/{algo}": ({}, ONE) for algo in ("rl2", "pearl")},
+    "arms/rl2": ({}, FIVE),
     "arms-100/rl2": (HUNDRED_PULLS, ONE),
     **{f"{name}/sgmrl": ({}, ONE) for name in ("walker-dir", "walker-vel")},
     **{f"cheetah-dir/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
     "cheetah-vel/sgmrl": (FIXED_WEIGHT, THREE),
     **{f"cheetah-vel/{algo}": ({}, THREE) for algo in ("maml", "pearl")},
     **{f"{name}/sgmrl": (FIXED_WEIGHT, ONE) for name in ("ant-dir", "ant-vel")},
-    **{f"navigation/{algo}": ({}, FIVE) for algo in ("sgmrl", "maml", "promp")},
-    **{f"navigation/{algo}": ({}, THREE if algo == "anil" else ONE) for algo in OTHER_METHODS},
+    **{f"navigation/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *OTHER_METHODS)},
     **{
         f"units/{name}": (
             {"benchmark": "benchmarks.learning.point:Point", "algo": "sgmrl", "env_args": arguments}
@@ -134,7 +137,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
 }
 
 # Other studies keep their first seed's weights.
-ALL_WEIGHTS = ("ml10/sgmrl", "corners/sgmrl")
+ALL_WEIGHTS = ("corners/sgmrl",)
 NO_WEIGHTS = ("small-", "three-pulls", "arms-100", "units", "full-fisher", "projection")
 
 UNTRAINED = {"untrained": True, "steps": 0}
@@ -173,7 +176,7 @@ def _ml10(held_out_goals: int) -> dict[str, Settings]:
 EVALUATIONS: dict[str, dict[str, Settings]] = {
     "ml10": _ml10(held_out_goals=20),
     "ml45/": _metaworld(train_goals=3, untrained_goals=5),
-    "ml1-reach/": _metaworld(train_goals=20, untrained_goals=20),
+    "ml1-": _metaworld(train_goals=20, untrained_goals=20) | {"evaluation": {"goals": 50}},
     **{f"navigation/{algo}": _PAPER_TEST for algo in ESTIMATORS},
     **{f"navigation/{algo}": {"evaluation": _SAME_EPISODES} for algo in OTHER_METHODS},
     **{f"{name}/": {"evaluation-untrained": UNTRAINED} for name in LOCOMOTION_NAMES},
