@@ -26,7 +26,7 @@ def test_every_listed_run_is_there_and_no_other():
 
     assert having("config.json") == {run.folder for run in all_runs()}
     assert having("checkpoint.pt") == {run.folder for run in all_runs() if run.keeps_weights}
-    assert sum(path.stat().st_size for path in ROOT.glob("results/**/*.*")) < 30e6
+    assert sum(path.stat().st_size for path in ROOT.glob("results/**/*")) < 30e6
 
 
 @pytest.mark.parametrize("run", ONE_OF_EACH, ids=lambda run: run.folder.parent.as_posix())
@@ -36,7 +36,9 @@ def test_a_run_opens_is_finished_and_has_the_settings_that_its_study_names(run):
     assert {name: getattr(config, name) for name in run.settings} == run.settings
     assert json.loads((folder / "evaluation.json").read_text())["iterations"] == config.iterations
     if run.keeps_weights:
-        assert load_run(folder).iterations == config.iterations
+        loaded = load_run(folder)
+        assert {name: getattr(loaded.config, name) for name in run.settings} == run.settings
+        assert loaded.iterations == loaded.config.iterations == config.iterations
 
 
 def test_the_table_is_that_of_the_runs(monkeypatch):

@@ -99,8 +99,10 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     **{f"small-step/{algo}": ({"benchmark": "bandit", "inner_lr": 2}, FIVE) for algo in ESTIMATORS},
     **{f"three-pulls/{algo}": (THREE_PULLS, FIVE) for algo in MAIN_ESTIMATORS},
     **{f"tabular/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
-    **{f"corners/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *OTHER_METHODS)},
-    **{f"corners/{algo}": ({}, ONE) for algo in ("rl2", "pearl")},
+    **{
+        f"corners/{algo}": ({}, ONE if algo in ("rl2", "pearl") else FIVE)
+        for algo in (*MAIN_ESTIMATORS, *OTHER_METHODS, "rl2")
+    },
     "arms/rl2": ({}, FIVE),
     "arms-100/rl2": (HUNDRED_PULLS, ONE),
     **{f"{name}/sgmrl": ({}, ONE) for name in ("walker-dir", "walker-vel")},
@@ -136,9 +138,12 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     },
 }
 
-# Other studies keep their first seed's weights.
+# The first list wins. Other studies keep their first seed's weights.
 ALL_WEIGHTS = ("corners/sgmrl",)
-NO_WEIGHTS = ("small-", "three-pulls", "arms-100", "units", "full-fisher", "projection")
+NO_WEIGHTS = (
+    *("small-", "three-pulls", "arms-100", "units", "full-fisher", "projection"),
+    *("corners/", "ml10/multitask"),
+)
 
 UNTRAINED = {"untrained": True, "steps": 0}
 # The MAML paper's test has three steps of 40 episodes.
@@ -176,7 +181,9 @@ def _ml10(held_out_goals: int) -> dict[str, Settings]:
 EVALUATIONS: dict[str, dict[str, Settings]] = {
     "ml10": _ml10(held_out_goals=20),
     "ml45/": _metaworld(train_goals=3, untrained_goals=5),
-    "ml1-": _metaworld(train_goals=20, untrained_goals=20) | {"evaluation": {"goals": 50}},
+    "ml1-": _metaworld(train_goals=20, untrained_goals=20),
+    # The runs of reach make this test themselves.
+    **{f"ml1-{name}/": {"evaluation": {"goals": 50}} for name in ("push", "pick-place")},
     **{f"navigation/{algo}": _PAPER_TEST for algo in ESTIMATORS},
     **{f"navigation/{algo}": {"evaluation": _SAME_EPISODES} for algo in OTHER_METHODS},
     **{f"{name}/": {"evaluation-untrained": UNTRAINED} for name in LOCOMOTION_NAMES},
