@@ -62,6 +62,7 @@ report: $(RUNTIME) ## rebuild the tables and figures in results/ from its runs
 	$(call report,projection,results/projection results/small-navigation/sgmrl/seed-[123])
 	$(BIN)/metarl plot results/navigation/sgmrl/seed-1 --trajectories \
 		--out results/navigation/trajectories.png
+	$(BIN)/python -m benchmarks.learning shrink
 	$(BIN)/python -m benchmarks.learning table
 
 animation: $(RUNTIME) ## film the README's animation

@@ -2,6 +2,7 @@
 
     python -m benchmarks.learning run [PREFIX...]        # into results/; skips finished runs
     python -m benchmarks.learning table                  # writes results/README.md
+    python -m benchmarks.learning shrink                 # gives the figures a palette
 
 Runs take one core each, so their `Time/` columns are core-seconds.
 """
@@ -9,7 +10,7 @@ Runs take one core each, so their `Time/` columns are core-seconds.
 import argparse
 from importlib import import_module
 
-MODULES = {"run": "studies", "table": "overview"}
+MODULES = {"run": "studies", "table": "overview", "shrink": "figures"}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(

@@ -1,0 +1,11 @@
+"""Keeping the figures in `results/` small."""
+
+from PIL import Image
+
+from benchmarks.learning.overview import RESULTS
+
+
+def main() -> None:
+    """A palette of 256 colours looks the same, at a third of the size."""
+    for path in RESULTS.glob("*/*.png"):
+        Image.open(path).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path)
