@@ -88,6 +88,7 @@ ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 # unless the settings do.
 STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/sgmrl": (LAST_TEST_ONLY, THREE),
+    "ml10-full/sgmrl": (LAST_TEST_ONLY | {"benchmark": "ml10", "iterations": 667}, ONE),
     "ml10/rl2": (OWN_TESTS | {"evaluate_every": 210, "test_goals": 1}, ONE),
     "ml10/multitask": (LAST_TEST_ONLY, ONE),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
@@ -180,6 +181,7 @@ def _ml10(held_out_goals: int) -> dict[str, Settings]:
 # the arguments of `load_run` and `evaluate`.
 EVALUATIONS: dict[str, dict[str, Settings]] = {
     "ml10": _ml10(held_out_goals=20),
+    "ml10-full/": _ml10(held_out_goals=40),
     "ml45/": _metaworld(train_goals=3, untrained_goals=5),
     "ml1-": _metaworld(train_goals=20, untrained_goals=20),
     # The runs of reach make this test themselves.
