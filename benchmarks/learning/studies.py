@@ -88,7 +88,7 @@ ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 # unless the settings do.
 STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/sgmrl": (LAST_TEST_ONLY, THREE),
-    "ml10-full/sgmrl": (LAST_TEST_ONLY | {"benchmark": "ml10", "iterations": 667}, ONE),
+    "ml10-full/sgmrl": (LAST_TEST_ONLY | {"benchmark": "ml10", "iterations": 667}, THREE),
     "ml10/rl2": (OWN_TESTS | {"evaluate_every": 210, "test_goals": 1}, ONE),
     "ml10/multitask": (LAST_TEST_ONLY, ONE),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
