@@ -41,9 +41,13 @@ def test_its_config_and_log_are_read(folder, tmp_path):
 
 
 def assert_continued_as_it_did(folder):
-    """`expected.json` has the third row as the release of that format logged it."""
-    expected, row = json.loads((folder / "expected.json").read_text()), read_rows(folder)[2]
-    assert {name: float(row[name]) for name in expected} == pytest.approx(expected, 2e-3, 1e-6)
+    """`expected.json` has the third row as the release of that format logged it.
+
+    Where another processor's rounding changes that row, a second file has the release's row there.
+    """
+    records = [json.loads(path.read_text()) for path in folder.glob("expected*.json")]
+    row = {name: float(read_rows(folder)[2][name]) for name in records[0]}
+    assert row in [pytest.approx(record, 2e-3, 1e-6) for record in records]
 
 
 @pytest.mark.parametrize("name", ["emaml", "promp", "corners", "walker", "metaworld", "own"])
