@@ -46,7 +46,8 @@ def assert_continued_as_it_did(folder):
     Where another processor's rounding changes that row, a second file has the release's row there.
     """
     records = [json.loads(path.read_text()) for path in folder.glob("expected*.json")]
-    row = {name: float(read_rows(folder)[2][name]) for name in records[0]}
+    logged = read_rows(folder)[2]
+    row = {name: float(logged[name]) for name in records[0]}
     assert row in [pytest.approx(record, 2e-3, 1e-6) for record in records]
 
 
