@@ -58,6 +58,7 @@ def migrate_config(values: dict[str, Any]) -> dict[str, Any]:
         "val_goals": 0,
         "scoring": "sample",
         "max_inner_kl": 50.0,
+        "inner_discount": None,
         "pre_adaptation_weight": 0.0,
         "correction_scores": None if values["correction_weight"] is None else "sum",
         "unused": sorted({*unused, "max_inner_kl"}),

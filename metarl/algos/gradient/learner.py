@@ -54,20 +54,15 @@ class Learner(nn.Module):
         # α = inner_lr · exp(·) stays positive, and moves by factors whatever its size.
         rated = self.adapted_names if settings.learn_inner_lr else []
         self.log_rate_factors = nn.ParameterList(torch.zeros_like(theta[name]) for name in rated)
-        # A subclass's own baseline wins over a preset's.
-        if settings.value_baseline == "random-features" and baseline is linear_baseline:
-            baseline = RandomFeatureBaseline(settings.discount)
-        self.inner_advantages, self.outer_advantages = (
-            AdvantageEstimator(
-                settings.discount,
-                settings.gae_lambda,
-                settings.value_baseline != "none" and baseline,
-                normalize,
-            )
-            for normalize in (
-                settings.normalize_inner_advantages,
-                settings.normalize_outer_advantages,
-            )
+        inner_discount = settings.inner_discount
+        self.inner_advantages = _estimator(
+            settings,
+            baseline,
+            settings.discount if inner_discount is None else inner_discount,
+            settings.normalize_inner_advantages,
+        )
+        self.outer_advantages = _estimator(
+            settings, baseline, settings.discount, settings.normalize_outer_advantages
         )
 
     def initial_parameters(self) -> Parameters:
@@ -161,3 +156,13 @@ class Learner(nn.Module):
             return self.inner_lr
         factors = zip(self.adapted_names, self.log_rate_factors, strict=True)
         return {name: self.inner_lr * factor.exp() for name, factor in factors}
+
+
+def _estimator(
+    settings: MAMLSettings, baseline: Baseline, discount: float, normalize: bool
+) -> AdvantageEstimator:
+    # A subclass's own baseline wins over a preset's.
+    if settings.value_baseline == "random-features" and baseline is linear_baseline:
+        baseline = RandomFeatureBaseline(discount)
+    has_baseline = settings.value_baseline != "none"
+    return AdvantageEstimator(discount, settings.gae_lambda, has_baseline and baseline, normalize)

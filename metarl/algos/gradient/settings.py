@@ -21,6 +21,9 @@ class InnerStepSettings(Settings):
     max_inner_kl: float = setting(
         50.0, "InnerKL above which an automatic α is cut back", above=0, when={"inner_lr": ["auto"]}
     )
+    inner_discount: float | None = setting(
+        None, "γ of an adaptation step's advantages, if not --discount", least=0, most=1
+    )
     learn_inner_lr: bool = setting(False, "learn a factor on α for each parameter (Meta-SGD)")
 
 
