@@ -35,6 +35,8 @@ _METAWORLD = _PLAIN_METAWORLD | {
     "cg_steps": 20,
 }
 _ML1: Preset = {"evaluate_every": 10, "final_test_goals": 50}
+# The next few rewards show where the goal is, and later ones mostly add noise.
+_SHORT_SIGHTED: Preset = {"inner_discount": 0.8, "inner_lr": 0.04, "discount": 0.97}
 _LOCOMOTION: Preset = {
     "iterations": 80,
     "meta_batch_size": 4,
@@ -112,7 +114,7 @@ PRESETS: dict[str, Preset] = {
     "bandit": _TABLES | {"cg_steps": 3},
     "arms": _TABLES | {"cg_steps": 3, "inner_lr": "auto", "final_test_goals": 2000},
     "tabular": _TABLES,
-    "ml1": _METAWORLD | _ML1 | {"iterations": 100, "inner_lr": 0.12, "pre_adaptation_weight": 0.3},
+    "ml1": _METAWORLD | _ML1 | _SHORT_SIGHTED | {"iterations": 100, "pre_adaptation_weight": 0.3},
     "ml1-reach": _PLAIN_METAWORLD | _ML1 | {"iterations": 30},
     "ml10": _METAWORLD | {"val_goals": 2},
     # Every class is in every batch: steps on a third of them undo each other.
@@ -158,6 +160,7 @@ _ON_METAWORLD: dict[str, Preset] = {
         "hidden_sizes": (100,),
         "min_std": 0.3,
         "use_critic": False,
+        "discount": 0.99,
         "gae_lambda": 0.93,
         "learning_rate": 0.002,
         "clip_range": 0.3,

@@ -41,7 +41,9 @@ def migrate_config(values: dict[str, Any]) -> dict[str, Any]:
             f"it has format version {values['format']}, and this metarl reads up to {VERSION}: "
             "upgrade metarl"
         )
-    if "format" in values or not values.keys() >= _FORMAT_1_KEYS:
+    if "format" in values:  # without the key, a preset's value would take its place
+        return {"inner_discount": None} | values if "inner_lr" in values else values
+    if not values.keys() >= _FORMAT_1_KEYS:
         return values
     used = _FORMAT_1_OPTIMIZERS.get(str(values["meta_optimizer"]), [])
     unused = {name for names in _FORMAT_1_OPTIMIZERS.values() for name in names if name not in used}
@@ -67,8 +69,8 @@ def migrate_config(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def migrate_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
+    content["config"] = migrate_config(content["config"])
     if content["version"] == 1:
-        content["config"] = migrate_config(content["config"])
         reason = "the script that made the run set it up"
         content["obstacles"] = {} if content["rebuildable"] else {"env": reason}
     return content

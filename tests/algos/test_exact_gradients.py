@@ -56,16 +56,16 @@ def test_dice_alone_is_exact_to_first_order_in_the_inner_rate():
     assert fine.bias("dice") < 1e-8
 
 
-def with_inner_baseline(mdp, baseline):
+def with_inner_baseline(mdp, baseline, discount):
     # Not an outer one: fitting to the outer batch is a separate bias, which all estimators share.
-    algo = build(SGMRL, mdp)
+    algo = build(SGMRL, mdp, inner_discount=discount)
     algo.learner.inner_advantages = replace(algo.learner.inner_advantages, baseline=baseline)
     return algo
 
 
-def enumerated_value(mdp, baseline):
+def enumerated_value(mdp, baseline, discount):
     """V of a one-task family, under the training code's own inner step."""
-    algo, every = with_inner_baseline(mdp, baseline), Enumeration.of(mdp, mdp.tasks[0])
+    algo, every = with_inner_baseline(mdp, baseline, discount), Enumeration.of(mdp, mdp.tasks[0])
     value = 0.0
     for batch, log_orderings in zip(every.batches, every.log_orderings, strict=True):
         inner, outer = adapt_on(algo, every, [batch, torch.arange(len(every.states))]).phases
@@ -76,16 +76,17 @@ def enumerated_value(mdp, baseline):
 
 
 @pytest.mark.parametrize(
-    "baseline", [linear_baseline, RandomFeatureBaseline(1.0, steps_per_feature=2)]
+    ("baseline", "discount"),
+    [(linear_baseline, None), (RandomFeatureBaseline(0.5, steps_per_feature=2), 0.5)],
 )
-def test_leave_one_out_is_unbiased_with_a_fitted_baseline_and_standardised_advantages(baseline):
+def test_leave_one_out_is_unbiased_whatever_the_inner_advantages(baseline, discount):
     values = chain_values(episodes_per_task=3, normalize_inner_advantages=True)
     mdp, step = TabularMDP.from_mapping(values), 1e-5
     differences = [
-        enumerated_value(replace(mdp, logits=mdp.logits + shift), baseline)
-        - enumerated_value(replace(mdp, logits=mdp.logits - shift), baseline)
+        enumerated_value(replace(mdp, logits=mdp.logits + shift), baseline, discount)
+        - enumerated_value(replace(mdp, logits=mdp.logits - shift), baseline, discount)
         for shift in step * torch.eye(4, dtype=torch.float64).view(4, 2, 2)
     ]
     expected = torch.stack(differences) / (2 * step)
-    gradient = mean_gradient(with_inner_baseline(mdp, baseline), mdp)
+    gradient = mean_gradient(with_inner_baseline(mdp, baseline, discount), mdp)
     torch.testing.assert_close(gradient, expected, atol=1e-8, rtol=0)

@@ -95,6 +95,46 @@ def test_the_unadapted_return_adds_its_plain_policy_gradient(normalize_inner):
     torch.testing.assert_close(added - without, expected)
 
 
+def returns_to_go(batch, discount):
+    episodes = [rewards.tolist() for rewards in batch.rewards.split(batch.lengths.tolist())]
+    sums = [
+        sum(discount**delay * reward for delay, reward in enumerate(rewards[t:]))
+        for rewards in episodes
+        for t in range(len(rewards))
+    ]
+    return torch.tensor(sums, dtype=torch.float64)
+
+
+@pytest.mark.parametrize(("given", "inner"), [(None, 0.9), (0.5, 0.5), (0.0, 0.0)])
+def test_the_inner_discount_is_that_of_the_inner_step_alone(given, inner):
+    plain = {"normalize_inner_advantages": False, "normalize_outer_advantages": False}
+    settings = plain | {"value_baseline": "none", "discount": 0.9, "inner_discount": given}
+    without, added = (
+        make_algo("maml", Sides(), double=True, pre_adaptation_weight=weight, **settings)
+        for weight in (0, 1)
+    )
+    samples, gain = sample(added, Sides()), 0
+    for before, after in (task.phases for task in samples):
+        torch.testing.assert_close(before.advantages, returns_to_go(before.episodes, inner))
+        torch.testing.assert_close(after.advantages, returns_to_go(after.episodes, 0.9))
+        normal = torch.distributions.Normal(*added.policy(before.episodes.observations))
+        scores = normal.log_prob(before.episodes.actions).sum(1)
+        gain += (scores * returns_to_go(before.episodes, 0.9)).mean() / len(samples)
+    torch.testing.assert_close(
+        added.meta_objective(samples).gradient() - without.meta_objective(samples).gradient(),
+        -compute_flat_grad(gain, added.policy.parameters()),
+    )
+
+
+def test_the_random_features_take_the_discount_of_their_returns():
+    def advantages(**discounts):
+        algo = make_algo("maml", Sides(), value_baseline="random-features", **discounts)
+        return sample(algo, Sides())[0].phases[0].advantages
+
+    assert torch.equal(advantages(inner_discount=0.5), advantages(discount=0.5))
+    assert not torch.allclose(advantages(inner_discount=0.5), advantages())
+
+
 def test_without_an_inner_step_the_unadapted_return_counts_once():
     def gradient(weight):
         algo = make_algo("maml", Sides(), inner_steps=0, pre_adaptation_weight=weight)

@@ -9,6 +9,7 @@ import pytest
 from benchmarks.kills import read_rows
 from metarl import SGMRL, GaussianMLPPolicy, LocalRunner, load_run, make_family
 from metarl.cli import main
+from metarl.experiment.config import resolve_config
 from metarl.store.checkpoints import VERSION, load_checkpoint
 from tests.experiment.tiny_runs import without_curves
 
@@ -38,6 +39,13 @@ def test_its_config_and_log_are_read(folder, tmp_path):
     assert main(["plot", str(folder), "--out", str(tmp_path / "plot.png")]) == 0
     config = str(folder / "config.json")
     assert main(["train", "--config", config, "--out", str(tmp_path / "again")]) == 0
+
+
+def test_it_keeps_one_discount_where_the_preset_has_two(folder, capsys):
+    assert resolve_config({"benchmark": "ml1-push"}).inner_discount is not None
+    assert resolve_config({"benchmark": "ml1-push"}, folder / "config.json").inner_discount is None
+    assert load_run(folder).algo.settings.inner_discount is None
+    assert "older" not in capsys.readouterr().err
 
 
 def assert_continued_as_it_did(folder):
