@@ -95,7 +95,8 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     # Its batch size was chosen on seed 1.
     "ml45/sgmrl": (PLAIN | OWN_TESTS | FIXED_WEIGHT | SAMPLED, [2]),
     **{f"ml1-reach/{algo}": ({"evaluate_every": 30}, FIVE) for algo in ESTIMATORS[:2]},
-    **{f"ml1-{name}/sgmrl": (LAST_TEST_ONLY, ONE) for name in ("push", "pick-place")},
+    "ml1-push/sgmrl": (LAST_TEST_ONLY, ONE),
+    "ml1-pick-place/sgmrl": (LAST_TEST_ONLY, [1, 2]),
     **{f"bandit/{algo}": ({}, FIVE) for algo in ESTIMATORS},
     **{f"small-step/{algo}": ({"benchmark": "bandit", "inner_lr": 2}, FIVE) for algo in ESTIMATORS},
     **{f"three-pulls/{algo}": (THREE_PULLS, FIVE) for algo in MAIN_ESTIMATORS},
