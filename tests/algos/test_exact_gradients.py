@@ -77,7 +77,11 @@ def enumerated_value(mdp, baseline, discount):
 
 @pytest.mark.parametrize(
     ("baseline", "discount"),
-    [(linear_baseline, None), (RandomFeatureBaseline(0.5, steps_per_feature=2), 0.5)],
+    [
+        (linear_baseline, None),
+        (RandomFeatureBaseline(1.0, steps_per_feature=2), None),
+        (RandomFeatureBaseline(0.5, steps_per_feature=2), 0.5),
+    ],
 )
 def test_leave_one_out_is_unbiased_whatever_the_inner_advantages(baseline, discount):
     values = chain_values(episodes_per_task=3, normalize_inner_advantages=True)
