@@ -9,7 +9,7 @@ import pytest
 from benchmarks.learning.classic_bandits import thompson, total_rewards, ucb
 from benchmarks.learning.overview import overview
 from benchmarks.learning.studies import all_runs
-from benchmarks.learning.training import Run, finish_all
+from benchmarks.learning.training import Run, finish_all, round_log
 from metarl import load_run
 from metarl.experiment import sweeps
 from metarl.experiment.config import resolve_config
@@ -79,3 +79,11 @@ def test_a_run_lands_whole_or_not_at_all_and_is_not_made_twice(monkeypatch, tmp_
     assert files.keys() == names
     finish_all([run])
     assert contents(run.folder) == files
+
+
+def test_a_landed_log_is_rounded_but_for_its_counts_and_names(tmp_path):
+    log = tmp_path / "progress.csv"
+    header = b"Steps,speed-1.23456789/Return,Test,Rate,Loss\r\n"
+    log.write_bytes(header + b"20010001,924.032146920709,,1.0,-2.622604355906333e-10\r\n")
+    round_log(log)
+    assert log.read_bytes() == header + b"20010001,924.032,,1.0,-2.6226e-10\r\n"

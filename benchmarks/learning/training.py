@@ -1,6 +1,7 @@
 """Training runs as a sweep does, and landing each one whole in its folder."""
 
 import json
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -17,6 +18,7 @@ from metarl.store import run_folder
 # A run is made here and then moved, so that its folder is either finished or absent.
 UNFINISHED = Path("runs/unfinished")
 REDUNDANT = (run_folder.CURVES, run_folder.DEBUG_LOG, run_folder.EVENTS, run_folder.BEST, ".lock")
+DECIMAL_CELL = re.compile(rb"(?<![^,\n])-?\d+\.\d+(e[-+]\d+)?(?![^,\r\n])")
 
 
 class Run(NamedTuple):
@@ -44,12 +46,19 @@ def land(runs: Mapping[Path, Run], draft: Path) -> None:
         evaluate(draft, name, **arguments)
     for file in draft.glob("evaluation*.json"):  # indenting every goal's score doubles them
         file.write_text(json.dumps(read_json(file), separators=(",", ":")) + "\n", "utf-8")
+    round_log(draft / run_folder.PROGRESS)
     for pattern in REDUNDANT if run.keeps_weights else (*REDUNDANT, run_folder.CHECKPOINT):
         for file in draft.glob(pattern):
             file.unlink()
     shutil.rmtree(draft / run_folder.SHELF, ignore_errors=True)  # PEARL's replay
     run.folder.parent.mkdir(parents=True, exist_ok=True)
     shutil.move(draft, run.folder)
+
+
+def round_log(path: Path) -> None:
+    """Six digits draw the same curves in half the space. A checkpoint keeps its log exact."""
+    rounded = DECIMAL_CELL.sub(lambda m: b"%r" % float(b"%.6g" % float(m[0])), path.read_bytes())
+    path.write_bytes(rounded)
 
 
 def evaluate(folder: Path, name: str, **arguments: Any) -> None:
