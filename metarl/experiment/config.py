@@ -49,7 +49,10 @@ def resolve_config(flags: Mapping[str, Any], config_file: Path | None = None) ->
     run = Config.from_mapping(chosen)
     algorithm = find_algorithm(run.algo)
     defaults = algorithm.defaults
-    values = preset(run.benchmark, run.algo) | {"policy": algorithm.default_policy} | chosen
+    values = preset(run.benchmark, run.algo) | {"policy": algorithm.default_policy}
+    if run.env_args:  # other classes may need what is idle in the benchmark's own
+        values.pop("ignore_observations", None)
+    values |= chosen
     if run.init_from and Path(run.init_from, CHECKPOINT).is_file():
         values |= {
             k: v for k, v in _inherited(run).items() if values.get(k) is None or k not in chosen
@@ -118,7 +121,10 @@ def warn_of_unused(flags: Mapping[str, Any], config_file: Path | None, algo: Met
 def _inherited(run: Config) -> dict[str, Any]:
     """What a run takes from its `--init-from` source, unless told otherwise."""
     source = load_checkpoint(Path(run.init_from or "")).config
-    values = {k: v for k, v in source.parts.items() if k == "normalize_observations"}
+    names = ["normalize_observations"]
+    if run.benchmark == source.benchmark:  # what is idle in one may matter in another
+        names.append("ignore_observations")
+    values = {k: v for k, v in source.parts.items() if k in names}
     if run.benchmark == source.benchmark and run.benchmark.startswith("ml1-"):
         # With another seed's goals, it might be tested on those that the source trained on.
         values["goal_seed"] = source.goals_seed

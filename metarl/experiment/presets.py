@@ -37,6 +37,15 @@ _METAWORLD = _PLAIN_METAWORLD | {
 _ML1: Preset = {"evaluate_every": 10, "final_test_goals": 50}
 # The next few rewards show where the goal is, and later ones mostly add noise.
 _SHORT_SIGHTED: Preset = {"inner_discount": 0.8, "inner_lr": 0.04, "discount": 0.97}
+_REACH = (_METAWORLD | _ML1 | _SHORT_SIGHTED) | {
+    "iterations": 30,
+    "inner_lr": 0.03,
+    "discount": 0.9,
+    "pre_adaptation_weight": 0.0,
+    "cg_steps": 10,
+    # The objects, now and a step ago: where the idle puck lies tells the 50 training goals apart.
+    "ignore_observations": (*range(4, 18), *range(22, 36)),
+}
 _LOCOMOTION: Preset = {
     "iterations": 80,
     "meta_batch_size": 4,
@@ -115,7 +124,7 @@ PRESETS: dict[str, Preset] = {
     "arms": _TABLES | {"cg_steps": 3, "inner_lr": "auto", "final_test_goals": 2000},
     "tabular": _TABLES,
     "ml1": _METAWORLD | _ML1 | _SHORT_SIGHTED | {"iterations": 100, "pre_adaptation_weight": 0.3},
-    "ml1-reach": _PLAIN_METAWORLD | _ML1 | {"iterations": 30},
+    "ml1-reach": _REACH,
     "ml10": _METAWORLD | {"val_goals": 2},
     # Every class is in every batch: steps on a third of them undo each other.
     "ml25": _METAWORLD | {"meta_batch_size": 25, "iterations": 80},

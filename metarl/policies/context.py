@@ -11,7 +11,7 @@ from metarl.errors import UsageError
 from metarl.inputs.settings import setting
 from metarl.policies.base import Actor, Policy
 from metarl.policies.distributions import Squashed
-from metarl.policies.mlp import PolicySettings, mlp_on_features
+from metarl.policies.mlp import PolicySettings, mlp_on_features, normalizer_for
 from metarl.policies.normalizer import ObservationNormalizer
 from metarl.spec import EnvSpec
 
@@ -37,9 +37,9 @@ class ContextPolicy(Policy):
 
     def __init__(self, spec: EnvSpec, **settings: Any) -> None:
         super().__init__(spec, **settings)
-        size, normalize = spec.observation_size, self.settings.normalize_observations
-        self.normalizer = ObservationNormalizer(size) if normalize else nn.Identity()
-        self.network = mlp_on_features(spec, size + self.settings.context_size, self.settings)
+        self.normalizer = normalizer_for(spec, self.settings) or nn.Identity()
+        size = spec.observation_size + self.settings.context_size
+        self.network = mlp_on_features(spec, size, self.settings)
         self.context = nn.Parameter(torch.zeros(self.settings.context_size))
 
     def forward(self, observations: Tensor) -> Any:

@@ -31,6 +31,12 @@ class PolicySettings(Settings):
     normalize_observations: bool = setting(
         False, "standardise observations by running statistics, frozen within an iteration"
     )
+    ignore_observations: tuple[int, ...] = setting(
+        (),
+        "coordinates, counted from 0, that the policy does not see",
+        least=0,
+        when={"normalize_observations": [True]},
+    )
     init_std: float = setting(
         1.0, "initial standard deviation of a Gaussian policy", above=0, when=_GAUSSIAN
     )
@@ -51,8 +57,7 @@ class MLPPolicy(Policy):
 
     def __init__(self, spec: EnvSpec, **settings: Any) -> None:
         super().__init__(spec, **settings)
-        normalize = self.settings.normalize_observations
-        self.normalizer = ObservationNormalizer(spec.observation_size) if normalize else None
+        self.normalizer = normalizer_for(spec, self.settings)
         sizes = (spec.observation_size, *self.settings.hidden_sizes)
         self.hidden = nn.ModuleList(_layer(*pair, gain=1.0) for pair in pairwise(sizes))
         # A small last layer starts every state at nearly the same, unbiased distribution.
@@ -150,6 +155,12 @@ class GaussianMLPPolicy(MLPPolicy):
         unit_lower = torch.diag_embed(torch.ones_like(stds))
         unit_lower[:, rows, columns] = raw[:, size:]
         return stds[:, :, None] * unit_lower
+
+
+def normalizer_for(spec: EnvSpec, settings: PolicySettings) -> ObservationNormalizer | None:
+    if not settings.normalize_observations:
+        return None
+    return ObservationNormalizer(spec.observation_size, settings.ignore_observations)
 
 
 def mlp_on_features(spec: EnvSpec, size: int, settings: PolicySettings) -> MLPPolicy:

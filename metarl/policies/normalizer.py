@@ -6,19 +6,31 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from metarl.errors import UsageError
+
 # In standard deviations. It tames a coordinate that was constant in training and then moves.
 LIMIT = 10.0
 
 
 class ObservationNormalizer(nn.Module):
-    """Standardises by the statistics of all observations given to `update` so far."""
+    """Standardises by the statistics of all observations given to `update` so far.
+
+    The `ignored` coordinates come out as zero.
+    """
 
     count: Tensor
     mean: Tensor
     variance: Tensor
+    ignored: tuple[int, ...] = ()
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, ignored: tuple[int, ...] = ()) -> None:
         super().__init__()
+        if ignored and max(ignored) >= size:
+            raise UsageError(
+                f"--ignore-observations has {max(ignored)}, but an observation's coordinates "
+                f"are 0 to {size - 1}"
+            )
+        self.ignored = ignored
         self.register_buffer("count", torch.tensor(0))
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
@@ -28,7 +40,10 @@ class ObservationNormalizer(nn.Module):
         return ((observations - self.mean) * self.inverse_std()).clamp(-LIMIT, LIMIT)
 
     def inverse_std(self) -> Tensor:
-        return (self.variance + 1e-6).rsqrt()
+        factors = (self.variance + 1e-6).rsqrt()
+        if self.ignored:
+            factors[list(self.ignored)] = 0
+        return factors
 
     def frozen(self) -> Callable[[np.ndarray], np.ndarray]:
         """`forward` in NumPy, with the statistics so far."""

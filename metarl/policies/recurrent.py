@@ -12,7 +12,7 @@ from metarl.episodes import EpisodeBatch
 from metarl.errors import UsageError
 from metarl.inputs.settings import setting
 from metarl.policies.base import ListeningActor, Policy
-from metarl.policies.mlp import PolicySettings, mlp_on_features
+from metarl.policies.mlp import PolicySettings, mlp_on_features, normalizer_for
 from metarl.policies.normalizer import ObservationNormalizer
 from metarl.spec import EnvSpec
 
@@ -38,8 +38,8 @@ class RecurrentPolicy(Policy):
 
     def __init__(self, spec: EnvSpec, **settings: Any) -> None:
         super().__init__(spec, **settings)
-        size, normalize = self.settings.memory_size, self.settings.normalize_observations
-        self.normalizer = ObservationNormalizer(spec.observation_size) if normalize else None
+        size = self.settings.memory_size
+        self.normalizer = normalizer_for(spec, self.settings)
         self.reward_normalizer = ObservationNormalizer(1)
         self.embedding = nn.Linear(spec.observation_size + spec.action_size + 2, size)
         self.gru = nn.GRU(size, size, batch_first=True)

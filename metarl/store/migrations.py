@@ -1,5 +1,6 @@
 """Reading what earlier formats wrote. The values here are history, and never follow a default."""
 
+from collections import ChainMap
 from typing import Any
 
 from metarl.errors import UsageError
@@ -27,6 +28,12 @@ _FORMAT_1_OPTIMIZERS = {
         *("mean_bound", "cov_bound", "projection_penalty"),
     ],
 }
+# Settings that came after format 2, each as runs had it before, under an older setting of its
+# class. Without the key, a preset's value would take its place.
+_ADDED_SINCE: dict[str, dict[str, Any]] = {
+    "inner_lr": {"inner_discount": None},
+    "normalize_observations": {"ignore_observations": []},
+}
 # What a script that leaves these out got then, and what it gets now, differ.
 CHANGED_DEFAULTS = (
     *("inner_lr", "correction_weight", "correction_ratios", "correction_scores"),
@@ -41,10 +48,15 @@ def migrate_config(values: dict[str, Any]) -> dict[str, Any]:
             f"it has format version {values['format']}, and this metarl reads up to {VERSION}: "
             "upgrade metarl"
         )
-    if "format" in values:  # without the key, a preset's value would take its place
-        return {"inner_discount": None} | values if "inner_lr" in values else values
-    if not values.keys() >= _FORMAT_1_KEYS:
-        return values
+    if "format" not in values:
+        if not values.keys() >= _FORMAT_1_KEYS:
+            return values
+        values = _from_format_1(values)
+    added = [later for older, later in _ADDED_SINCE.items() if older in values]
+    return dict(ChainMap(values, *added))
+
+
+def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:
     used = _FORMAT_1_OPTIMIZERS.get(str(values["meta_optimizer"]), [])
     unused = {name for names in _FORMAT_1_OPTIMIZERS.values() for name in names if name not in used}
     if values["benchmark"] in ("bandit", "tabular"):
@@ -60,7 +72,6 @@ def migrate_config(values: dict[str, Any]) -> dict[str, Any]:
         "val_goals": 0,
         "scoring": "sample",
         "max_inner_kl": 50.0,
-        "inner_discount": None,
         "pre_adaptation_weight": 0.0,
         "correction_scores": None if values["correction_weight"] is None else "sum",
         "unused": sorted({*unused, "max_inner_kl"}),

@@ -48,6 +48,13 @@ def test_it_keeps_one_discount_where_the_preset_has_two(folder, capsys):
     assert "older" not in capsys.readouterr().err
 
 
+def test_it_sees_every_coordinate_where_the_preset_ignores_some(folder):
+    reach = {"benchmark": "ml1-reach"}
+    assert resolve_config(reach).ignore_observations
+    assert resolve_config(reach, folder / "config.json").ignore_observations == ()
+    assert load_run(folder).config.ignore_observations == ()
+
+
 def assert_continued_as_it_did(folder):
     """`expected.json` has the third row as the release of that format logged it.
 
