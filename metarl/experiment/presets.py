@@ -177,6 +177,15 @@ _ON_METAWORLD: dict[str, Preset] = {
         "minibatches": 4,
     },
 }
+_RL2_ON_ARMS: Preset = {
+    "iterations": 100,
+    "memory_size": 32,
+    "hidden_sizes": (32,),
+    "epochs": 3,
+    "minibatches": 4,
+    "shared_scale": True,
+    "discount": 1.0,
+}
 BY_ALGORITHM: dict[str, dict[str, Preset]] = {
     **{name: {"sgmrl": _LINEAR} for name in PRESETS.keys() - {"bandit", "arms", "tabular"}},
     **dict.fromkeys(("ml1", "ml1-reach", "ml10", "ml25", "ml45", "mt10", "mt50"), _ON_METAWORLD),
@@ -195,6 +204,17 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
             "activation": "tanh",
             "pre_adaptation_weight": 0.3,
             "max_kl": 0.05,
+        },
+        "rl2": {
+            "iterations": 50,
+            "trial_episodes": 3,
+            "episodes_per_task": 4,
+            "chunk_steps": 100,
+            "memory_size": 64,
+            "learning_rate": 0.002,
+            "discount": 0.9,
+            "minibatches": 4,
+            "shared_scale": True,
         },
         "pearl": {
             "iterations": 16,
@@ -229,23 +249,27 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
             "bottleneck_weight": 0.003,
         },
     },
+    "bandit": {
+        "cavia": {"inner_lr": 100.0, "hidden_sizes": (16,), "cg_steps": 10},
+        "rl2": _RL2_ON_ARMS
+        | {
+            "trial_episodes": 11,  # a test's ten pulls, and the one that scores
+            "learning_rate": 0.01,
+            "gae_lambda": 0.9,
+            "entropy_weight": 0.25,  # with less it settles for the safe arm
+        },
+    },
     "arms": {
         # A trial is one episode, so all the adapting happens within it.
-        "rl2": {
-            "iterations": 100,
+        "rl2": _RL2_ON_ARMS
+        | {
             "inner_steps": 0,
             "trial_episodes": 1,
             "meta_batch_size": 40,
             "episodes_per_task": 32,
-            "memory_size": 32,
-            "hidden_sizes": (32,),
             "learning_rate": 0.005,
             "gae_lambda": 0.5,
-            "epochs": 3,
-            "minibatches": 4,
             "entropy_weight": 0.01,
-            "shared_scale": True,
-            "discount": 1.0,
         }
     },
 }
