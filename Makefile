@@ -9,8 +9,8 @@ RUNTIME := $(VENV)/.runtime-installed
 TOOLS := $(VENV)/.tools-installed
 BENCHMARKS := ml10 ml25 ml45 mt10 mt50 navigation corners bandit arms tabular \
 	cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
-STUDIES := ml10 ml10-full ml10-plain ml45 ml1-reach ml1-push ml1-pick-place navigation corners \
-	bandit arms arms-100 tabular three-pulls small-step small-navigation units \
+STUDIES := ml10 ml10-full ml10-plain ml45 ml1-reach ml1-reach-plain ml1-push ml1-pick-place \
+	navigation corners bandit arms arms-100 tabular three-pulls small-step small-navigation units \
 	cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
 report = $(BIN)/metarl report $(2) --out results/$(1)/report.md && \
 	$(BIN)/metarl plot $(2) --out results/$(1)/curves.png
@@ -68,7 +68,8 @@ report: $(RUNTIME) ## rebuild the tables and figures in results/ from its runs
 	$(BIN)/python -m benchmarks.learning table
 
 animation: $(RUNTIME) ## film the README's animation
-	$(BIN)/metarl video results/corners/sgmrl/seed-2 --out results/corners/adapting.gif
+	$(BIN)/metarl video results/ml1-pick-place/sgmrl/seed-1 --seed 2 \
+		--out results/ml1-pick-place/adapting.gif
 
 lint: $(TOOLS) ## check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -14,6 +14,7 @@ from metarl import load_run
 from metarl.experiment import sweeps
 from metarl.experiment.config import resolve_config
 from metarl.sampling.mapper import InProcessMapper
+from metarl.store.config import read_config
 from tests.experiment.tiny_runs import contents, without_curves
 
 ROOT = Path(__file__).parents[1]
@@ -39,6 +40,15 @@ def test_a_run_opens_is_finished_and_has_the_settings_that_its_study_names(run):
         loaded = load_run(folder)
         assert {name: getattr(loaded.config, name) for name in run.settings} == run.settings
         assert loaded.iterations == loaded.config.iterations == config.iterations
+
+
+@pytest.mark.parametrize("run", ONE_OF_EACH, ids=lambda run: run.folder.parent.as_posix())
+def test_a_rerun_would_have_the_stored_settings_whatever_the_presets_have_become(run):
+    stored, rerun = read_config(ROOT / run.folder / "config.json"), resolve_config(run.settings)
+    for name, value in stored.as_dict().items():
+        again = rerun.as_dict().get(name)
+        # None leaves the choice to the algorithm or the benchmark.
+        assert again in (value, None) or name in stored.unused, name
 
 
 def test_the_table_is_that_of_the_runs(monkeypatch):

@@ -10,7 +10,7 @@ Settings = dict[str, Any]
 
 ESTIMATORS = ("sgmrl", "maml", "emaml", "promp")
 MAIN_ESTIMATORS = ("sgmrl", "maml", "promp")
-OTHER_METHODS = ("anil", "cavia", "pearl", "multitask", "oracle")
+OTHER_METHODS = ("anil", "cavia", "rl2", "pearl", "multitask", "oracle")
 FIXED_WEIGHT = {"correction_weight": 0.1}
 SAMPLED = {"scoring": "sample"}
 # The estimators are compared on a network that is small enough to tune each of them.
@@ -30,8 +30,17 @@ SMALL_NAVIGATION: Settings = {
     "outer_lr": 0.003,
     "kl_penalty": 0.0005,
 }
-SMALL_REACH: Settings = {
+# The papers' objective and baseline, which show what the Meta-World presets' own are worth.
+PLAIN: Settings = {"value_baseline": "linear", "pre_adaptation_weight": 0, "cg_steps": 10}
+PLAIN_REACH = PLAIN | {
     "benchmark": "ml1-reach",
+    "inner_lr": 0.05,
+    "discount": 0.99,
+    "inner_discount": None,
+    "ignore_observations": (),
+}
+SMALL_REACH = PLAIN_REACH | {
+    "train_episode_length": None,
     "iterations": 40,
     "episodes_per_task": 5,
     "adaptation_episodes": 5,
@@ -70,10 +79,8 @@ HUNDRED_PULLS: Settings = {
     "test_episodes": 2,
 }
 # Tests change no weight. On ML10 those of EVALUATIONS replace the run's own, alike for all.
-OWN_TESTS: Settings = {"cut_adaptation": False}
+OWN_TESTS: Settings = {"cut_adaptation": False, "val_goals": 0}
 LAST_TEST_ONLY: Settings = {"evaluate_every": 0}
-# The papers' objective and baseline, which show what the Meta-World presets' own are worth.
-PLAIN: Settings = {"value_baseline": "linear", "pre_adaptation_weight": 0, "cg_steps": 10}
 PROJECTION = {"meta_optimizer": "projection"}
 UNITS = {
     "plain": {},
@@ -94,24 +101,26 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
     # Its batch size was chosen on seed 1.
     "ml45/sgmrl": (PLAIN | OWN_TESTS | FIXED_WEIGHT | SAMPLED, [2]),
-    **{f"ml1-reach/{algo}": ({"evaluate_every": 30}, FIVE) for algo in ESTIMATORS[:2]},
+    "ml1-reach/sgmrl": ({"evaluate_every": 30}, FIVE),
+    "ml1-reach-plain/maml": (PLAIN_REACH | {"evaluate_every": 30}, FIVE),
     "ml1-push/sgmrl": (LAST_TEST_ONLY, ONE),
     "ml1-pick-place/sgmrl": (LAST_TEST_ONLY, [1, 2]),
-    **{f"bandit/{algo}": ({}, FIVE) for algo in ESTIMATORS},
+    # Without hidden layers ANIL is MAML, and PEARL needs continuous actions.
+    **{
+        f"bandit/{algo}": ({}, FIVE)
+        for algo in (*ESTIMATORS, "cavia", "rl2", "multitask", "oracle")
+    },
     **{f"small-step/{algo}": ({"benchmark": "bandit", "inner_lr": 2}, FIVE) for algo in ESTIMATORS},
     **{f"three-pulls/{algo}": (THREE_PULLS, FIVE) for algo in MAIN_ESTIMATORS},
     **{f"tabular/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
-    **{
-        f"corners/{algo}": ({}, ONE if algo in ("rl2", "pearl") else FIVE)
-        for algo in (*MAIN_ESTIMATORS, *OTHER_METHODS, "rl2")
-    },
+    **{f"corners/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *OTHER_METHODS)},
     "arms/rl2": ({}, FIVE),
     "arms-100/rl2": (HUNDRED_PULLS, ONE),
     **{f"{name}/sgmrl": ({}, ONE) for name in ("walker-dir", "walker-vel")},
     **{f"cheetah-dir/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
     "cheetah-vel/sgmrl": (FIXED_WEIGHT, THREE),
     **{f"cheetah-vel/{algo}": ({}, THREE) for algo in ("maml", "pearl")},
-    **{f"{name}/sgmrl": (FIXED_WEIGHT, ONE) for name in ("ant-dir", "ant-vel")},
+    **{f"{name}/sgmrl": (FIXED_WEIGHT | {"inner_lr": 0.1}, ONE) for name in ("ant-dir", "ant-vel")},
     **{f"navigation/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *OTHER_METHODS)},
     **{
         f"units/{name}": (
@@ -140,11 +149,12 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     },
 }
 
-# The first list wins. Other studies keep their first seed's weights.
-ALL_WEIGHTS = ("corners/sgmrl",)
+# The others keep their first seed's weights.
 NO_WEIGHTS = (
     *("small-", "three-pulls", "arms-100", "units", "full-fisher", "projection"),
-    *("corners/", "ml10/multitask"),
+    *("ml10/multitask", "ml1-reach-plain"),
+    *(f"corners/{algo}" for algo in ("maml", "promp", *OTHER_METHODS)),
+    *(f"bandit/{algo}" for algo in OTHER_METHODS),
 )
 
 UNTRAINED = {"untrained": True, "steps": 0}
@@ -202,9 +212,7 @@ def all_runs() -> list[Run]:
         }
         for seed in seeds:
             folder = Path("results", name, f"seed-{seed}")
-            keeps_weights = name.startswith(ALL_WEIGHTS) or (
-                seed == seeds[0] and not name.startswith(NO_WEIGHTS)
-            )
+            keeps_weights = seed == seeds[0] and not name.startswith(NO_WEIGHTS)
             runs.append(Run(folder, named | settings | {"seed": seed}, tests, keeps_weights))
     return runs
 
