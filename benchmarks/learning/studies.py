@@ -199,6 +199,11 @@ EVALUATIONS: dict[str, dict[str, Settings]] = {
     **{f"ml1-{name}/": {"evaluation": {"goals": 50}} for name in ("push", "pick-place")},
     **{f"navigation/{algo}": _PAPER_TEST for algo in ESTIMATORS},
     **{f"navigation/{algo}": {"evaluation": _SAME_EPISODES} for algo in OTHER_METHODS},
+    # Its memory drifts over trials far longer than training's three episodes.
+    "navigation/rl2": {
+        "evaluation": _SAME_EPISODES | {"episodes": 2},
+        "evaluation-40-episodes": _SAME_EPISODES,
+    },
     **{f"{name}/": {"evaluation-untrained": UNTRAINED} for name in LOCOMOTION_NAMES},
 }
 
