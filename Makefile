@@ -27,6 +27,7 @@ run-ml10: ## train SG-MRL on Meta-World ML10; ARGS="--iterations 2" passes flags
 run-ml10: $(RUNTIME)
 	@echo 'With no ARGS this takes 6.3M steps: about half an hour on two cores.'
 	@echo 'Expect success of 64-68% on training classes and 19-28% on held-out ones, by seed.'
+	@echo 'Those ranges are of three runs, and a fourth scored 15% on held-out classes.'
 	@echo 'ARGS="--iterations 667" gives the full run of 20M steps, which takes over three times as long'
 	@echo 'and reaches 76-80% on training classes and 14-51% on held-out ones.'
 	$(BIN)/metarl train ml10 $(ARGS)
