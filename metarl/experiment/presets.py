@@ -11,7 +11,7 @@ from metarl.errors import unknown_choice
 
 Preset = dict[str, Any]
 
-_PLAIN_METAWORLD: Preset = {
+_METAWORLD: Preset = {
     "iterations": 210,
     "meta_batch_size": 10,
     "episodes_per_task": 10,
@@ -27,9 +27,7 @@ _PLAIN_METAWORLD: Preset = {
     "final_test_goals": 20,
     "adaptation_episodes": 10,
     "cut_adaptation": True,  # the inner step is meta-learned for episodes of that length
-}
-# Where the hand has to grasp, the gradient's noise limits what is learned.
-_METAWORLD = _PLAIN_METAWORLD | {
+    # Where the hand has to grasp, the gradient's noise limits what is learned.
     "value_baseline": "random-features",
     "pre_adaptation_weight": 1.0,
     "cg_steps": 20,
