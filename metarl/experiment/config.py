@@ -122,7 +122,8 @@ def _inherited(run: Config) -> dict[str, Any]:
     """What a run takes from its `--init-from` source, unless told otherwise."""
     source = load_checkpoint(Path(run.init_from or "")).config
     names = ["normalize_observations"]
-    if run.benchmark == source.benchmark:  # what is idle in one may matter in another
+    # What is idle in one environment may matter in another.
+    if (run.benchmark, run.env_args) == (source.benchmark, source.env_args):
         names.append("ignore_observations")
     values = {k: v for k, v in source.parts.items() if k in names}
     if run.benchmark == source.benchmark and run.benchmark.startswith("ml1-"):

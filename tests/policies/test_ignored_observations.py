@@ -67,3 +67,5 @@ def test_a_warm_start_inherits_them_on_the_same_benchmark_only(tmp_path):
     for benchmark, expected in [("corners", (1,)), ("navigation", ())]:
         config = resolve_config({"benchmark": benchmark, "init_from": str(tmp_path)})
         assert config.ignore_observations == expected
+    changed = {"benchmark": "corners", "env_args": {"revision": 1}, "init_from": str(tmp_path)}
+    assert resolve_config(changed).ignore_observations == ()
