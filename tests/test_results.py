@@ -47,8 +47,9 @@ def test_a_rerun_would_have_the_stored_settings_whatever_the_presets_have_become
     stored, rerun = read_config(ROOT / run.folder / "config.json"), resolve_config(run.settings)
     for name, value in stored.as_dict().items():
         again = rerun.as_dict().get(name)
-        # None leaves the choice to the algorithm or the benchmark.
-        assert again in (value, None) or name in stored.unused, name
+        # Elsewhere None leaves the choice to the algorithm or the benchmark.
+        is_left_open = again is None and name not in ("inner_discount", "train_episode_length")
+        assert again == value or is_left_open or name in stored.unused, name
 
 
 def test_the_table_is_that_of_the_runs(monkeypatch):
@@ -87,6 +88,7 @@ def test_a_run_lands_whole_or_not_at_all_and_is_not_made_twice(monkeypatch, tmp_
     files = contents(run.folder)
     names = {"checkpoint.pt", "config.json", "metadata.json", "progress.csv", "evaluation.json"}
     assert files.keys() == names
+    round_log(run.folder / "progress.csv")  # which landing has done, so it changes nothing
     finish_all([run])
     assert contents(run.folder) == files
 
