@@ -139,7 +139,11 @@ PRESETS: dict[str, Preset] = {
     "walker-vel": _WALKER,
 }
 
-UNTUNED = ("tabular", "ant-vel", "walker-dir", "walker-vel", "ml25", "ml45", "mt10", "mt50")
+# A robot's preset is here until it has shown a clear gain from adapting, on a flattened curve.
+UNTUNED = (
+    *("cheetah-dir", "ant-dir", "ant-vel", "walker-dir", "walker-vel"),
+    *("tabular", "ml25", "ml45", "mt10", "mt50"),
+)
 
 # Over long episodes the exact credits are too noisy for any weight.
 _LINEAR: Preset = {"correction_ratios": "linear"}
