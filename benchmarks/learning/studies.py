@@ -81,6 +81,8 @@ HUNDRED_PULLS: Settings = {
 # Tests change no weight. On ML10 those of EVALUATIONS replace the run's own, alike for all.
 OWN_TESTS: Settings = {"cut_adaptation": False, "val_goals": 0}
 LAST_TEST_ONLY: Settings = {"evaluate_every": 0}
+RL2_TESTS = OWN_TESTS | {"evaluate_every": 210, "test_goals": 1}
+FULL_ML10: Settings = {"benchmark": "ml10", "iterations": 667}
 PROJECTION = {"meta_optimizer": "projection"}
 UNITS = {
     "plain": {},
@@ -95,15 +97,15 @@ ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 # unless the settings do.
 STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/sgmrl": (LAST_TEST_ONLY, THREE),
-    "ml10-full/sgmrl": (LAST_TEST_ONLY | {"benchmark": "ml10", "iterations": 667}, THREE),
-    "ml10/rl2": (OWN_TESTS | {"evaluate_every": 210, "test_goals": 1}, ONE),
+    "ml10-full/sgmrl": (LAST_TEST_ONLY | FULL_ML10, THREE),
+    "ml10/rl2": (RL2_TESTS, ONE),
     "ml10/multitask": (LAST_TEST_ONLY, ONE),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
     # Its batch size was chosen on seed 1.
     "ml45/sgmrl": (PLAIN | OWN_TESTS | FIXED_WEIGHT | SAMPLED, [2]),
     "ml1-reach/sgmrl": ({"evaluate_every": 30}, FIVE),
     "ml1-reach-plain/maml": (PLAIN_REACH | {"evaluate_every": 30}, FIVE),
-    "ml1-push/sgmrl": (LAST_TEST_ONLY, ONE),
+    "ml1-push/sgmrl": (LAST_TEST_ONLY, [2, 3]),
     "ml1-pick-place/sgmrl": (LAST_TEST_ONLY, [1, 2]),
     # Without hidden layers ANIL is MAML, and PEARL needs continuous actions.
     **{

@@ -44,6 +44,7 @@ _REACH = (_METAWORLD | _ML1 | _SHORT_SIGHTED) | {
     # The objects, now and a step ago: where the idle puck lies tells the 50 training goals apart.
     "ignore_observations": (*range(4, 18), *range(22, 36)),
 }
+_ONE_CLASS = _METAWORLD | _ML1 | _SHORT_SIGHTED | {"iterations": 100, "pre_adaptation_weight": 0.3}
 _LOCOMOTION: Preset = {
     "iterations": 80,
     "meta_batch_size": 4,
@@ -121,8 +122,9 @@ PRESETS: dict[str, Preset] = {
     "bandit": _TABLES | {"cg_steps": 3},
     "arms": _TABLES | {"cg_steps": 3, "inner_lr": "auto", "final_test_goals": 2000},
     "tabular": _TABLES,
-    "ml1": _METAWORLD | _ML1 | _SHORT_SIGHTED | {"iterations": 100, "pre_adaptation_weight": 0.3},
+    "ml1": _ONE_CLASS,
     "ml1-reach": _REACH,
+    "ml1-push": _ONE_CLASS | {"inner_lr": 0.06, "max_kl": 0.03},
     "ml10": _METAWORLD | {"val_goals": 2},
     # Every class is in every batch: steps on a third of them undo each other.
     "ml25": _METAWORLD | {"meta_batch_size": 25, "iterations": 80},
@@ -190,7 +192,7 @@ _RL2_ON_ARMS: Preset = {
 }
 BY_ALGORITHM: dict[str, dict[str, Preset]] = {
     **{name: {"sgmrl": _LINEAR} for name in PRESETS.keys() - {"bandit", "arms", "tabular"}},
-    **dict.fromkeys(("ml1", "ml1-reach", "ml10", "ml25", "ml45", "mt10", "mt50"), _ON_METAWORLD),
+    **{name: _ON_METAWORLD for name in PRESETS if name.startswith(("ml", "mt"))},
     "navigation": {
         "sgmrl": _LINEAR,
         "promp": {
