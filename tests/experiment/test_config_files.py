@@ -24,11 +24,11 @@ def test_a_file_works_as_editors_save_it(tmp_path, encoding):
 
 
 def test_an_ml1_class_takes_its_own_preset_or_the_shared_one():
-    reach, push, soccer = (
-        resolve_config({"benchmark": f"ml1-{name}"}) for name in ("reach", "push", "soccer")
-    )
-    assert push.parts == soccer.parts != reach.parts
-    assert reach.correction_ratios == push.correction_ratios == "linear"
+    names = ("reach", "push", "pick-place", "soccer")
+    reach, push, pick, soccer = (resolve_config({"benchmark": f"ml1-{name}"}) for name in names)
+    assert pick.parts == soccer.parts != reach.parts
+    assert push.parts == soccer.parts | {"inner_lr": 0.06, "max_kl": 0.03} != soccer.parts
+    assert reach.correction_ratios == push.correction_ratios == soccer.correction_ratios == "linear"
 
 
 def test_flags_override_the_file_which_overrides_the_preset(tmp_path):
