@@ -22,6 +22,7 @@ from metarl.evaluation.trained_run import TrainedRun
 from metarl.experiment.checking import check_before_training
 from metarl.experiment.context import ExperimentContext
 from metarl.experiment.devices import find_device
+from metarl.experiment.meta_tests import MetaTests, require_enough_goals
 from metarl.experiment.opening import open_run, save_copy
 from metarl.experiment.presets import preset
 from metarl.logs.progress_bar import ProgressBar
@@ -95,11 +96,7 @@ class LocalRunner:
             require_memory(config, self.family.spec)
         if self._device.type != "cpu":
             (algo if hasattr(algo, "to") else algo.policy).to(self._device)
-        if config.evaluate_every:
-            for goals in (config.test_goals, config.final_test_goals):
-                self.meta_evaluator.draw_tasks(self.family, (0,), goals)  # refuses too many
-            if config.val_goals:
-                self.meta_evaluator.draw_tasks(self.family, (0,), config.val_goals, "val")
+        require_enough_goals(self.meta_evaluator, self.family, config)
         if init_from is not None:
             restoring.load_initial_weights(algo, self.family, Path(init_from))
             self._init_from = str(init_from)
@@ -272,9 +269,8 @@ class LocalRunner:
         self._draws = None
         self.step_itr = iteration = self._iteration  # garage's algorithms add 1 to it themselves
         with self.timer("Evaluation"):
-            if self.meta_evaluator.is_due(iteration):
-                self._meta_test()
-            is_best = self._validate()
+            self.record(self._tests.held_out(iteration))
+            is_best = self._validate(iteration)
         self.record({"TotalEnvSteps": self.total_env_steps} | self._times)
         for callback in self._callbacks:
             callback(self, self._log.figures())
@@ -290,31 +286,23 @@ class LocalRunner:
         self._log.write_row(iteration)
         self._log.note(f"Iteration {iteration}: {self._bar.advance(row)}")
 
-    def _meta_test(self) -> None:
-        seed = (self.settings.seed, Stream.META_TEST, self.step_itr)
-        tasks = self.meta_evaluator.draw_tasks(self.family, seed, self._config.test_goals)
-        self.record(self.meta_evaluator.evaluate(self.algo, self._mapper, tasks, seed).columns())
+    @property
+    def _tests(self) -> MetaTests:
+        return MetaTests(self.algo, self.family, self.meta_evaluator, self._mapper, self._config)
 
-    def _validate(self) -> bool:
-        """Score the val split if that is due, always on the same goals. True for a new best."""
-        evaluator, is_last = self.meta_evaluator, self.step_itr + 1 == self._config.iterations
-        is_due = evaluator.is_due(self.step_itr) or (is_last and self._config.evaluate_every)
-        if not (is_due and self._config.val_goals):
+    def _validate(self, iteration: int) -> bool:
+        """Log the val split's scores if they are due. True for a new best."""
+        if (result := self._tests.validation(iteration)) is None:
             return False
-        seed = (self.settings.seed, Stream.VALIDATION)
-        tasks = evaluator.draw_tasks(self.family, seed, self._config.val_goals, "val")
-        result = evaluator.evaluate(self.algo, self._mapper, tasks, seed)
         self.record(result.columns("val"))
         is_best = self._best is None or result.score() > self._best
         self._best = result.score() if is_best else self._best
         return is_best
 
     def _final_test(self) -> None:
-        from metarl.evaluation.final_test import final_test
         from metarl.evaluation.summary import format_summary
 
-        parts = (self.algo, self.family, self.meta_evaluator, self._mapper)
-        summary = final_test(*parts, seed=self.settings.seed, iterations=self.step_itr)
+        summary = self._tests.final(self.step_itr)
         run_folder.write_json(self.folder / run_folder.EVALUATION, summary)
         self._log.say(f"On held-out tasks:\n\n{format_summary(summary)}\n")
 
