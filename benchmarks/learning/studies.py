@@ -119,11 +119,9 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     **{f"corners/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *OTHER_METHODS)},
     "arms/rl2": ({}, FIVE),
     "arms-100/rl2": (HUNDRED_PULLS, ONE),
-    **{f"{name}/sgmrl": ({}, ONE) for name in ("walker-dir", "walker-vel")},
+    **{f"{name}/sgmrl": ({}, ONE) for name in ("walker-dir", "walker-vel", "ant-dir", "ant-vel")},
     **{f"cheetah-dir/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
-    "cheetah-vel/sgmrl": (FIXED_WEIGHT, THREE),
-    **{f"cheetah-vel/{algo}": ({}, THREE) for algo in ("maml", "pearl")},
-    **{f"{name}/sgmrl": (FIXED_WEIGHT | {"inner_lr": 0.1}, ONE) for name in ("ant-dir", "ant-vel")},
+    **{f"cheetah-vel/{algo}": ({}, THREE) for algo in ("sgmrl", "maml", "pearl")},
     **{f"navigation/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *OTHER_METHODS)},
     **{
         f"units/{name}": (
