@@ -61,7 +61,7 @@ class ContextPolicy(Policy):
 
     def observe(self, observations: Tensor) -> None:
         if isinstance(self.normalizer, ObservationNormalizer):
-            self.normalizer.update(observations)
+            self.normalizer.update(observations, robust=True)
 
 
 class SquashedPolicy(ContextPolicy):

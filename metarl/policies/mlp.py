@@ -73,7 +73,7 @@ class MLPPolicy(Policy):
 
     def observe(self, observations: Tensor) -> None:
         if self.normalizer is not None:
-            self.normalizer.update(observations)
+            self.normalizer.update(observations, robust=True)
 
 
 class CategoricalMLPPolicy(MLPPolicy):

@@ -10,6 +10,8 @@ from metarl.errors import UsageError
 
 # In standard deviations. It tames a coordinate that was constant in training and then moves.
 LIMIT = 10.0
+# Statistics are settled once a batch is a smaller share than this of all that they rest on.
+SETTLED_SHARE = 0.01
 
 
 class ObservationNormalizer(nn.Module):
@@ -50,11 +52,19 @@ class ObservationNormalizer(nn.Module):
         mean, factor = self.mean.numpy(), self.inverse_std().numpy()
         return lambda values: np.minimum(np.maximum((values - mean) * factor, -LIMIT), LIMIT)
 
-    def update(self, observations: Tensor) -> None:
-        """Merge in the statistics of (N, D) observations."""
+    def update(self, observations: Tensor, *, robust: bool = False) -> None:
+        """Merge in the statistics of (N, D) observations.
+
+        With `robust`, a batch counts as at most `LIMIT` deviations from settled statistics, in root
+        mean square. Otherwise one episode in which the simulator flings an object would rescale a
+        trained policy's inputs for good, which no trust region sees.
+        """
         variance, mean = torch.var_mean(observations.to(self.mean), dim=0, correction=0)
         self.count += len(observations)
         share = len(observations) / int(self.count)
         shift = mean - self.mean
+        if robust and share < SETTLED_SHARE:
+            excess = ((variance + shift**2) * (self.inverse_std() / LIMIT) ** 2).clamp(min=1)
+            variance, shift = variance / excess, shift / excess.sqrt()
         self.variance = (1 - share) * (self.variance + share * shift**2) + share * variance
         self.mean = self.mean + share * shift

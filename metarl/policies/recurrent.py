@@ -107,7 +107,7 @@ class RecurrentPolicy(Policy):
 
     def observe(self, observations: Tensor) -> None:
         if self.normalizer:
-            self.normalizer.update(observations)
+            self.normalizer.update(observations, robust=True)
 
 
 class RecurrentActor(ListeningActor):
