@@ -4,7 +4,7 @@
     python -m benchmarks.learning table                  # writes results/README.md
     python -m benchmarks.learning shrink                 # gives the figures a palette
 
-Runs take one core each, so their `Time/` columns are core-seconds.
+`run` gives each run one core, so its `Time/` columns are core-seconds.
 """
 
 import argparse

@@ -1,8 +1,7 @@
 """One table of the reference runs, beside the published figures."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.stats import sem
@@ -55,9 +54,8 @@ mean, and each benchmark's report has every seed and class.
 
 Figures are those of the final checkpoint, before and after adaptation. Brackets are 95%
 bootstrap intervals over seeds. Steps and time are means per run: the wall time of training on
-one core, without the final tests. The published Meta-World figures are **peaks** of runs set
-for 400M steps, averaged over ten seeds, on an **older version of the environments**. SG-MRL's
-correction weighs itself, unless the row gives a weight."""
+one core, or two for ML45, without the final tests. The published Meta-World figures are **peaks**
+of runs set for 400M steps, averaged over ten seeds, on an **older version of the environments**."""
 PAPER_GOALS = """\
 The MAML paper's own 40 goals. Each ± is a standard error over those goals, as the paper's is;
 ours is averaged over the seeds. Brackets are over seeds."""
@@ -103,7 +101,7 @@ def _bandits() -> str:
 
 def _paper_goals() -> str:
     rows = [PAPER_ROW]
-    for algo in ALGORITHMS:
+    for algo, name in ALGORITHMS.items():
         folder = RESULTS / "navigation" / algo
         if files := sorted(folder.glob("*/evaluation-paper-goals.json")):
             seeds = [read_json(file)["steps"][1:] for file in files]
@@ -112,24 +110,18 @@ def _paper_goals() -> str:
                 f"{format_seeds(step.mean(1), '.2f')} ± {sem(step, axis=1).mean():.2f}"
                 for step in returns.swapaxes(0, 1)
             ]
-            rows.append([_name(algo, read_json(files[0].with_name("config.json"))), *cells])
+            rows.append([name, *cells])
     headings = ("Algorithm", "1 step", "2 steps", "3 steps")
     return markdown_table("Navigation beside the MAML paper", headings, rows)
-
-
-def _name(algo: str, config: Mapping[str, Any]) -> str:
-    weight = config.get("correction_weight")
-    return ALGORITHMS[algo] + f", weight {weight}" * (algo == "sgmrl" and weight != "auto")
 
 
 def _table(title: str, studies: Sequence[str], splits: Sequence[str], measure: str) -> str:
     rows = []
     for study in studies:
-        for algo in ALGORITHMS:
+        for algo, name in ALGORITHMS.items():
             if (folder := RESULTS / study / algo).exists():
                 ((benchmark, groups),) = compare([folder]).items()
                 (runs,) = groups.values()
-                name = _name(algo, read_json(runs[0].path.with_name("config.json")))
                 labels = [f"[{study}]({study}/report.md)", name, str(len(runs))]
                 steps = np.mean([run.progress[STEPS][-1] for run in runs])
                 cost = [f"{steps / 1e6:.1f}M", format_duration(np.mean([r.seconds for r in runs]))]

@@ -103,7 +103,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/multitask": (LAST_TEST_ONLY, ONE),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
     # Its batch size was chosen on seed 1.
-    "ml45/sgmrl": (PLAIN | OWN_TESTS | FIXED_WEIGHT | SAMPLED, [2]),
+    "ml45/sgmrl": (LAST_TEST_ONLY | {"iterations": 297}, [2]),
     "ml1-reach/sgmrl": ({"evaluate_every": 30}, FIVE),
     "ml1-reach-plain/maml": (PLAIN_REACH | {"evaluate_every": 30}, FIVE),
     "ml1-push/sgmrl": (LAST_TEST_ONLY, [2, 3]),
@@ -153,7 +153,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
 # The others keep their first seed's weights.
 NO_WEIGHTS = (
     *("small-", "three-pulls", "arms-100", "units", "full-fisher", "projection"),
-    *("ml10/multitask", "ml1-reach-plain"),
+    *("ml10/multitask", "ml10/rl2", "ml1-reach-plain"),
     *(f"corners/{algo}" for algo in ("maml", "promp", *OTHER_METHODS)),
     *(f"bandit/{algo}" for algo in OTHER_METHODS),
 )
@@ -194,7 +194,7 @@ def _ml10(held_out_goals: int) -> dict[str, Settings]:
 EVALUATIONS: dict[str, dict[str, Settings]] = {
     "ml10": _ml10(held_out_goals=20),
     "ml10-full/": _ml10(held_out_goals=40),
-    "ml45/": _metaworld(train_goals=3, untrained_goals=5),
+    "ml45/": _metaworld(train_goals=3, untrained_goals=5) | {"evaluation": {"goals": 20}},
     "ml1-": _metaworld(train_goals=20, untrained_goals=20),
     # The runs of reach make this test themselves.
     **{f"ml1-{name}/": {"evaluation": {"goals": 50}} for name in ("push", "pick-place")},
