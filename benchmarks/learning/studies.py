@@ -83,6 +83,7 @@ OWN_TESTS: Settings = {"cut_adaptation": False, "val_goals": 0}
 LAST_TEST_ONLY: Settings = {"evaluate_every": 0}
 RL2_TESTS = OWN_TESTS | {"evaluate_every": 210, "test_goals": 1}
 FULL_ML10: Settings = {"benchmark": "ml10", "iterations": 667}
+FULL_ML45: Settings = {"iterations": 297}  # 20M steps, as on ML10
 PROJECTION = {"meta_optimizer": "projection"}
 UNITS = {
     "plain": {},
@@ -103,7 +104,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/multitask": (LAST_TEST_ONLY, ONE),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
     # Its batch size was chosen on seed 1.
-    "ml45/sgmrl": (LAST_TEST_ONLY | {"iterations": 297}, [2]),
+    "ml45/sgmrl": (LAST_TEST_ONLY | FULL_ML45, [2]),
     "ml1-reach/sgmrl": ({"evaluate_every": 30}, FIVE),
     "ml1-reach-plain/maml": (PLAIN_REACH | {"evaluate_every": 30}, FIVE),
     "ml1-push/sgmrl": (LAST_TEST_ONLY, [2, 3]),
