@@ -6,7 +6,7 @@ The memory is blank when a trial starts, and carries on across its episodes. So 
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from metarl.advantages import AdvantageEstimator, discount_cumsum, linear_baseline
 from metarl.algos.base import MetaAlgorithm, Runner, TrialSettings
+from metarl.baselines import RandomFeatureBaseline
 from metarl.episodes import EpisodeBatch
 from metarl.errors import UsageError
 from metarl.inputs.settings import setting
@@ -42,10 +43,13 @@ class RL2Settings(TrialSettings):
     )
     clip_range: float = setting(0.2, "how far a ratio may leave 1", above=0)
     gae_lambda: float = setting(0.95, "GAE's λ", least=0, most=1)
+    value_baseline: Literal["linear", "random-features", "none"] = setting(
+        "linear", "baseline of the advantages, fitted to each batch"
+    )
     entropy_weight: float = setting(0.0, "bonus on the policy's entropy", least=0)
     # Both suit tasks whose rewards are of one size. Otherwise the largest drown the rest.
     shared_scale: bool = setting(False, "standardise advantages over all tasks, not task by task")
-    use_critic: bool = setting(True, "add a learned critic to each task's linear baseline")
+    use_critic: bool = setting(True, "add a learned critic to each task's fitted baseline")
 
     @property
     def batch_sizes(self) -> list[int]:
@@ -172,10 +176,12 @@ class RL2(MetaAlgorithm):
         values = (self.critic(features) / scale.inverse_std() + scale.mean).T.double()
         values = values * self.settings.use_critic
 
-        # The critic knows only the trial so far. A linear fit adds what is special to this task.
+        # The critic knows only the trial so far. A fit adds what is special to this task.
         rewards = trials.pad(trials.rewards)
         returns = trials.unpad(discount_cumsum(rewards, self.settings.discount))
-        values = values + self.linear_fit(trials, ends, returns - values[0])
+        fits = {"linear": self.linear_fit, "random-features": self.random_feature_fit}
+        if fit := fits.get(self.settings.value_baseline):
+            values = values + fit(trials, ends, returns - values[0])
         estimator = AdvantageEstimator(
             self.settings.discount, self.settings.gae_lambda, lambda *_: values, normalize=False
         )
@@ -199,12 +205,25 @@ class RL2(MetaAlgorithm):
 
     def linear_fit(self, trials: EpisodeBatch, ends: Tensor, returns: Tensor) -> Tensor:
         """(1, N), from one fit to the trials' first episodes, one to their second, and so on."""
-        lengths = (ends.nonzero()[:, 0] + 1).diff(prepend=trials.lengths.new_zeros(1))
+        episodes = _episodes(trials, ends)
+        lengths = episodes.lengths
         per_trial = len(lengths) // len(trials.lengths)
         places = torch.arange(len(lengths), device=lengths.device) % per_trial
         included = places == places[:per_trial, None]
-        fits = linear_baseline(replace(trials, lengths=lengths), returns, included)
+        fits = linear_baseline(episodes, returns, included)
         return fits.gather(0, places.repeat_interleave(lengths)[None])
+
+    def random_feature_fit(self, trials: EpisodeBatch, ends: Tensor, returns: Tensor) -> Tensor:
+        """(1, N), from one fit to every episode's own return, plus the later episodes' mean."""
+        episodes, discount = _episodes(trials, ends), self.settings.discount
+        lengths, (owners, times) = episodes.lengths, episodes.mask.nonzero().T
+        starts = returns[times == 0].view(len(trials.lengths), -1)
+        later = pad(starts[:, 1:], (0, 1))  # (K, episodes of a trial)
+        own = returns - discount ** (lengths[owners] - times).double() * later.flatten()[owners]
+        fit = RandomFeatureBaseline(discount)(episodes, own, torch.ones_like(lengths).bool()[None])
+        # By the longest episode: a step's own episode may end sooner because of its action.
+        steps_left = (lengths.max() - times).double()
+        return fit + discount**steps_left * later.mean(0)[owners % later.shape[1]]
 
     def to(self, device: torch.device) -> None:
         self.networks.to(device)
@@ -224,6 +243,12 @@ def join_trials(batches: Sequence[EpisodeBatch]) -> tuple[EpisodeBatch, Tensor]:
     lengths = torch.stack([batch.lengths for batch in batches]).sum(0)
     steps = (whole.observations, whole.actions, whole.rewards)
     return EpisodeBatch(*steps, lengths, batches[-1].terminated), whole.ends
+
+
+def _episodes(trials: EpisodeBatch, ends: Tensor) -> EpisodeBatch:
+    """Joined trials with their episodes' lengths, for a baseline, which reads no endings."""
+    lengths = (ends.nonzero()[:, 0] + 1).diff(prepend=trials.lengths.new_zeros(1))
+    return replace(trials, lengths=lengths)
 
 
 def _spread(values: Tensor) -> Tensor:

@@ -16,19 +16,26 @@ from metarl.policies.mlp import PolicySettings, mlp_on_features, normalizer_for
 from metarl.policies.normalizer import ObservationNormalizer
 from metarl.spec import EnvSpec
 
+# In the rewards' standard deviations. A change is heard in proportion below this, and by its
+# logarithm above, so that a grasp or a reset does not drown a slope.
+SMALL_CHANGE = 0.01
+
 
 @dataclass(frozen=True, kw_only=True)
 class RecurrentSettings(PolicySettings):
     """The policy of rl2."""
 
     memory_size: int = setting(128, "units of the GRU", least=1)
+    reward_changes: bool = setting(
+        False, "also feed it each reward's change, which shows the way up a dense reward"
+    )
 
 
 class Memory(NamedTuple):
     """Where K trials stand."""
 
     hidden: Tensor  # (K, H)
-    feedback: Tensor  # (K, A + 2): the last action, reward and done flag
+    feedback: Tensor  # (K, F): the last action, reward and done flag, and maybe the reward's change
 
 
 class RecurrentPolicy(Policy):
@@ -41,7 +48,8 @@ class RecurrentPolicy(Policy):
         size = self.settings.memory_size
         self.normalizer = normalizer_for(spec, self.settings)
         self.reward_normalizer = ObservationNormalizer(1)
-        self.embedding = nn.Linear(spec.observation_size + spec.action_size + 2, size)
+        self.feedback_size = spec.action_size + 2 + self.settings.reward_changes
+        self.embedding = nn.Linear(spec.observation_size + self.feedback_size, size)
         self.gru = nn.GRU(size, size, batch_first=True)
         self.network = mlp_on_features(spec, 2 * size, self.settings)
         nn.init.xavier_uniform_(self.embedding.weight)
@@ -60,7 +68,7 @@ class RecurrentPolicy(Policy):
     def blank(self) -> Memory:
         """The memory at the start of a trial, for K = 1."""
         zeros = self.embedding.weight.new_zeros
-        return Memory(zeros(1, self.gru.hidden_size), zeros(1, self.spec.action_size + 2))
+        return Memory(zeros(1, self.gru.hidden_size), zeros(1, self.feedback_size))
 
     def feedback(self, actions: Tensor, rewards: Tensor, ends: Tensor) -> Tensor:
         """N steps' actions, (N,) rewards and (N,) done flags as (N, A + 2)."""
@@ -71,6 +79,14 @@ class RecurrentPolicy(Policy):
         like = self.embedding.weight
         rewards = self.reward_normalizer(rewards.to(like)[:, None])
         return torch.cat([actions.to(like), rewards, ends.to(like)[:, None]], 1)
+
+    def with_changes(self, feedback: Tensor, first: Tensor) -> Tensor:
+        """(K, T, A + 2) `feedback` as (K, T, F), where it follows the (K, F) `first`."""
+        if not self.settings.reward_changes:
+            return feedback
+        reward = self.spec.action_size
+        changes = feedback[..., reward].diff(prepend=first[:, reward, None])
+        return torch.cat([feedback, (changes / SMALL_CHANGE).asinh()[..., None] / 2], -1)
 
     def features(
         self, observations: Tensor, feedback: Tensor, hidden: Tensor | None = None
@@ -85,13 +101,15 @@ class RecurrentPolicy(Policy):
         return torch.cat([embedded, states], -1)
 
     def inputs(self, trials: EpisodeBatch, ends: Tensor, first: Tensor) -> tuple[Tensor, ...]:
-        """The padded observations and feedback of K trials, and the (K, A + 2) feedback after."""
+        """The padded observations and feedback of K trials, and the (K, F) feedback after."""
         feedback = self.feedback(trials.actions, trials.rewards, ends)
         observations, padded = (
             trials.pad(x.T).movedim(0, -1) for x in (trials.observations, feedback)
         )
-        before = torch.cat([first.expand(len(padded), -1)[:, None], padded[:, :-1]], 1)
-        return observations, before, feedback[trials.lengths.cumsum(0) - 1]
+        first = first.expand(len(padded), -1)
+        padded = self.with_changes(padded, first)
+        before = torch.cat([first[:, None], padded[:, :-1]], 1)
+        return observations, before, padded[torch.arange(len(padded)), trials.lengths - 1]
 
     @torch.no_grad()
     def recall(self, memory: Memory, episodes: EpisodeBatch) -> Memory:
@@ -129,7 +147,9 @@ class RecurrentActor(ListeningActor):
     @torch.inference_mode()
     def hear(self, rewards: np.ndarray, ended: np.ndarray) -> None:
         heard = (torch.from_numpy(np.asarray(x)) for x in (self._actions, rewards, ended))
-        self.memory = Memory(self.memory.hidden, self._policy.feedback(*heard))
+        hidden, last = self.memory
+        feedback = self._policy.with_changes(self._policy.feedback(*heard)[:, None], last)
+        self.memory = Memory(hidden, feedback[:, 0])
 
 
 class _NumPyActor(ListeningActor):
@@ -142,7 +162,7 @@ class _NumPyActor(ListeningActor):
         self._scale = policy.normalizer.frozen() if policy.normalizer else np.asarray
         weights = (*policy.embedding.parameters(), *policy.gru.parameters())
         self._weights = [np.ascontiguousarray(x.detach().numpy().T) for x in weights]
-        spec = policy.spec
+        spec, self._hears_changes = policy.spec, policy.settings.reward_changes
         self._parts = (spec.action_parts or (spec.action_size,)) if spec.discrete else ()
 
     @np.errstate(all="ignore")  # the rollout reports a NaN, with its task
@@ -163,4 +183,6 @@ class _NumPyActor(ListeningActor):
         choices = [actions[:, i, None] == np.arange(n) for i, n in enumerate(self._parts)]
         scaled = self._scale_rewards(rewards.astype(dtype)[:, None])
         columns = [*(choices or [actions]), scaled, ended[:, None]]
+        if self._hears_changes:
+            columns.append(np.arcsinh((scaled - self._feedback[:, -3, None]) / SMALL_CHANGE) / 2)
         self._feedback = np.concatenate(columns, 1, dtype=dtype)

@@ -33,6 +33,8 @@ _FORMAT_1_OPTIMIZERS = {
 _ADDED_SINCE: dict[str, dict[str, Any]] = {
     "inner_lr": {"inner_discount": None},
     "normalize_observations": {"ignore_observations": []},
+    "trial_episodes": {"value_baseline": "linear"},
+    "memory_size": {"reward_changes": False},
 }
 # What a script that leaves these out got then, and what it gets now, differ.
 CHANGED_DEFAULTS = (

@@ -7,8 +7,10 @@ import pytest
 import torch
 
 from metarl import MAML, RL2, GaussianMLPPolicy, RecurrentPolicy, UsageError, set_seed
+from metarl.advantages import discount_cumsum
 from metarl.algos.rl2 import RL2Agent, join_trials
 from metarl.envs.base import Task
+from metarl.episodes import EpisodeBatch
 from metarl.policies.recurrent import _NumPyActor
 from metarl.sampling.trials import run_trial
 from tests.algos.toys import Sides
@@ -16,10 +18,10 @@ from tests.algos.toys import Sides
 TASK = Task("side", 1)
 
 
-def build(family, **settings):
+def build(family, reward_changes=False, **settings):
     set_seed(0)
     sizes = {"memory_size": 5, "hidden_sizes": (4,), "normalize_observations": True}
-    return RL2(RecurrentPolicy(family.spec, **sizes), **settings)
+    return RL2(RecurrentPolicy(family.spec, reward_changes=reward_changes, **sizes), **settings)
 
 
 def training_trial(algo, family, episodes=(3, 3), task=TASK):
@@ -27,10 +29,10 @@ def training_trial(algo, family, episodes=(3, 3), task=TASK):
     return run_trial(family, task, (0,), agent=agent, episodes=episodes)
 
 
-@pytest.mark.parametrize("chunk_steps", [None, 4])
+@pytest.mark.parametrize(("chunk_steps", "changes"), [(None, False), (4, False), (4, True)])
 @pytest.mark.parametrize("discrete", [False, True])
 def test_the_update_replays_the_states_that_acted_and_only_a_trial_starts_blank(
-    discrete, chunk_steps, monkeypatch
+    discrete, chunk_steps, changes, monkeypatch
 ):
     family, acted, act = Sides(discrete), [], _NumPyActor.__call__
 
@@ -40,7 +42,7 @@ def test_the_update_replays_the_states_that_acted_and_only_a_trial_starts_blank(
         return actions
 
     monkeypatch.setattr(_NumPyActor, "__call__", spy)
-    algo = build(family, chunk_steps=chunk_steps)
+    algo = build(family, changes, chunk_steps=chunk_steps)
     algo.train_once([training_trial(algo, family).batches])  # which gives rewards a scale
     acted.clear()
     batches = training_trial(algo, family, episodes=(4, 4, 4)).batches
@@ -57,11 +59,12 @@ def test_the_update_replays_the_states_that_acted_and_only_a_trial_starts_blank(
     is_blank = ~torch.cat([steps.feedback[:, 0], steps.hidden], 1).any(1)
     assert is_blank.sum() == 4
     assert is_blank.all() == (chunk_steps is None)
-    assert steps.feedback[..., -1][steps.mask].sum() == 4 * 2  # a flag between two episodes
+    assert steps.feedback[..., 3][steps.mask].sum() == 4 * 2  # a flag between two episodes
 
 
+@pytest.mark.parametrize("changes", [False, True])
 @pytest.mark.parametrize("discrete", [False, True])
-def test_a_subclass_acts_through_torch_and_so_does_the_same(discrete):
+def test_a_subclass_acts_through_torch_and_so_does_the_same(discrete, changes):
     class Counting(RecurrentPolicy):
         calls = 0
 
@@ -70,12 +73,26 @@ def test_a_subclass_acts_through_torch_and_so_does_the_same(discrete):
             return super().features(*arguments)
 
     family = Sides(discrete)
-    algo = build(family)
+    algo = build(family, changes)
     algo.train_once([training_trial(algo, family).batches])
     usual = training_trial(algo, family).batches[-1]
     algo.policy.__class__ = Counting
     torch.testing.assert_close(training_trial(algo, family).batches[-1].actions, usual.actions)
     assert Counting.calls > 2  # the calls that recall each batch
+
+
+@pytest.mark.parametrize("unit", [1.0, 1000.0])
+def test_a_change_is_heard_one_step_later_in_deviations_of_the_reward(unit):
+    family = Sides(pay=unit)
+    algo = build(family, reward_changes=True)
+    trials, ends = join_trials(training_trial(algo, family, episodes=(1, 1, 1)).batches)
+    algo.policy.reward_normalizer.update(trials.rewards[:, None])
+    _, before, after = algo.policy.inputs(trials, ends, algo.policy.blank().feedback)
+    rewards = trials.rewards.numpy()
+    # A trial starts as if after an average reward.
+    changes = np.diff(rewards, prepend=rewards.mean()) / rewards.std()
+    heard = torch.cat([before[0], after])[:, -1].numpy()
+    assert heard == pytest.approx([0, *np.arcsinh(100 * changes) / 2], abs=1e-3)
 
 
 def test_memory_carries_across_episodes_and_not_across_trials():
@@ -95,10 +112,9 @@ def test_memory_carries_across_episodes_and_not_across_trials():
 
 
 @pytest.mark.parametrize("terminated", [False, True])
-def test_the_return_runs_through_a_trial_and_ends_with_it(terminated, monkeypatch):
-    monkeypatch.setattr(RL2, "linear_fit", lambda *_: 0.0)
+def test_the_return_runs_through_a_trial_and_ends_with_it(terminated):
     family = Sides()
-    algo = build(family, discount=0.9, gae_lambda=1)
+    algo = build(family, discount=0.9, gae_lambda=1, value_baseline="none")
     algo.critic[-1].weight.data.zero_()
     algo.critic[-1].bias.data.fill_(5.0)
     first, last = training_trial(algo, family, episodes=(1, 1)).batches
@@ -122,6 +138,46 @@ def test_each_place_in_a_trial_has_a_baseline_of_its_own():
     ]
     fitted = algo.linear_fit(trials, ends, torch.cat(lines))
     torch.testing.assert_close(fitted[0], torch.cat(lines), atol=1e-3, rtol=0)
+
+
+def trials_paying(rewards):
+    """Joined trials from (K, episodes, T) rewards, with one and the same observation."""
+    trials, _, steps = rewards.shape
+    blank = torch.zeros(trials * steps, 2)
+    lengths, cut = torch.full((trials,), steps), torch.zeros(trials, dtype=torch.bool)
+    places = rewards.double().unbind(1)
+    return join_trials([EpisodeBatch(blank, blank, r.flatten(), lengths, cut) for r in places])
+
+
+@pytest.mark.parametrize("episodes", [1, 3])
+def test_random_features_value_a_steady_reward_to_the_end_of_the_trial(episodes):
+    algo = build(Sides(), discount=0.9)
+    trials, ends = trials_paying(torch.full((4, episodes, 40), 2.0))
+    steps_left = torch.arange(40 * episodes, 0, -1).repeat(4).double()
+    values = 2 * (1 - 0.9**steps_left) / (1 - 0.9)
+    torch.testing.assert_close(
+        algo.random_feature_fit(trials, ends, values)[0], values, atol=0.1, rtol=0
+    )
+
+
+def test_random_features_do_not_foresee_a_trial_s_own_later_episodes():
+    algo = build(Sides(), discount=0.9)
+    rewards = torch.zeros(2, 2, 40)
+    rewards[0, 1] = 2.0  # the trials are alike until their second episodes
+    trials, ends = trials_paying(rewards)
+    returns = trials.unpad(discount_cumsum(trials.pad(trials.rewards), 0.9))
+    lucky, unlucky = algo.random_feature_fit(trials, ends, returns).view(2, 2, 40)[:, 0]
+    torch.testing.assert_close(lucky, unlucky)
+    assert lucky[-1] == pytest.approx(returns[39] / 2, abs=1)
+
+
+def test_each_baseline_gives_its_own_advantages():
+    family, advantages = Sides(), set()
+    for name in ("linear", "random-features", "none"):
+        algo = build(family, value_baseline=name)
+        steps = algo.steps(*join_trials(training_trial(algo, family, episodes=(6, 6)).batches))
+        advantages.add(round(steps.advantages[0, 0].item(), 4))
+    assert len(advantages) == 3
 
 
 @pytest.mark.parametrize("use_critic", [False, True])
