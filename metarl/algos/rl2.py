@@ -36,6 +36,9 @@ class RL2Settings(TrialSettings):
         2, "episodes in a training trial; a task gets --episodes-per-task trials", least=1
     )
     learning_rate: float = setting(1e-3, "rl2, pearl: Adam's step size", above=0)
+    learning_rate_decay: float = setting(
+        0.0, "rl2: iteration i divides that step size by 1 + i times this", least=0
+    )
     epochs: int = setting(4, "PPO's passes over an iteration's trials", least=1)
     minibatches: int = setting(8, "Adam steps in a pass", least=1)
     chunk_steps: int | None = setting(
@@ -146,10 +149,17 @@ class RL2(MetaAlgorithm):
                 if norm.isfinite():
                     self.optimizer.step()
                 figures.append(columns)
+        self.decay_learning_rate()
         for trials, _ in joined:
             self.policy.observe(trials.observations)
             self.policy.reward_normalizer.update(trials.rewards[:, None])
         return {f"RL2/{k}": sum(f[k] for f in figures) / len(figures) for k in figures[0]}
+
+    def decay_learning_rate(self) -> None:
+        """From rate / (1 + decay · i) to the next i. Adam's state holds it, so a resume goes on."""
+        for group in self.optimizer.param_groups:
+            share = group["lr"] / self.settings.learning_rate
+            group["lr"] /= 1 + self.settings.learning_rate_decay * share
 
     def loss(self, steps: Steps) -> tuple[Tensor, dict[str, float]]:
         """PPO's (Schulman et al., 2017, equation 9), with gradients through the memory."""

@@ -165,20 +165,21 @@ _ON_EVERY_BENCHMARK: dict[str, Preset] = {
 _ON_METAWORLD: dict[str, Preset] = {
     "sgmrl": _LINEAR,
     "rl2": {
-        # After trials of two episodes, a test's ten take the memory where it has never been.
-        "trial_episodes": 4,
-        "episodes_per_task": 5,
-        "chunk_steps": 200,
-        "memory_size": 64,
-        "hidden_sizes": (100,),
-        "min_std": 0.3,
+        # Dense rewards show the task within an episode, and memory of an earlier one misleads.
+        "inner_steps": 0,
+        "trial_episodes": 1,
+        "episodes_per_task": 10,
+        "reward_changes": True,
+        "chunk_steps": 50,
+        "hidden_sizes": (128, 128),
+        "activation": "relu",
+        "init_std": 0.7,
+        "min_std": 0.2,
         "use_critic": False,
-        "discount": 0.99,
-        "gae_lambda": 0.93,
-        "learning_rate": 0.002,
+        "discount": 0.97,
+        "gae_lambda": 0.9,
+        "learning_rate_decay": 0.03,  # at a constant rate, classes are learned and lost in turn
         "clip_range": 0.3,
-        "epochs": 6,
-        "minibatches": 4,
     },
 }
 _RL2_ON_ARMS: Preset = {
@@ -193,6 +194,9 @@ _RL2_ON_ARMS: Preset = {
 BY_ALGORITHM: dict[str, dict[str, Preset]] = {
     **{name: {"sgmrl": _LINEAR} for name in PRESETS.keys() - {"bandit", "arms", "tabular"}},
     **{name: _ON_METAWORLD for name in PRESETS if name.startswith(("ml", "mt"))},
+    # With few goals of a class in a batch, PPO tells them apart by where their objects start.
+    "ml10": _ON_METAWORLD
+    | {"rl2": _ON_METAWORLD["rl2"] | {"meta_batch_size": 40, "episodes_per_task": 5}},
     "navigation": {
         "sgmrl": _LINEAR,
         "promp": {

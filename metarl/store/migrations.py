@@ -33,7 +33,7 @@ _FORMAT_1_OPTIMIZERS = {
 _ADDED_SINCE: dict[str, dict[str, Any]] = {
     "inner_lr": {"inner_discount": None},
     "normalize_observations": {"ignore_observations": []},
-    "trial_episodes": {"value_baseline": "linear"},
+    "trial_episodes": {"value_baseline": "linear", "learning_rate_decay": 0.0},
     "memory_size": {"reward_changes": False},
 }
 # What a script that leaves these out got then, and what it gets now, differ.

@@ -206,6 +206,18 @@ def test_advantages_keep_the_tasks_sizes_only_on_a_shared_scale(shared_scale, mo
     assert steps.advantages[steps.mask].square().mean() == pytest.approx(1, rel=1e-4)
 
 
+@pytest.mark.parametrize("decay", [0.0, 0.5])
+def test_the_learning_rate_decays_by_iteration_and_a_resume_goes_on_from_there(decay):
+    family, settings = Sides(), {"learning_rate": 0.01, "learning_rate_decay": decay}
+    algo = build(family, **settings)
+    for iteration in range(4):
+        [group] = algo.optimizer.param_groups
+        assert group["lr"] == pytest.approx(0.01 / (1 + decay * iteration))
+        algo.train_once([training_trial(algo, family).batches])
+        state, algo = algo.state_dict(), build(family, **settings)
+        algo.load_state_dict(state)
+
+
 def test_it_learns_the_side_that_pays_from_its_rewards():
     family = Sides(discrete=True)
     algo = build(family, learning_rate=0.03, epochs=2, minibatches=1, gae_lambda=0.3)

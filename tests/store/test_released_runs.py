@@ -55,15 +55,12 @@ def test_it_sees_every_coordinate_where_the_preset_ignores_some(folder):
     assert load_run(folder).config.ignore_observations == ()
 
 
-def test_an_older_rl2_run_keeps_its_baseline_and_inputs_where_the_preset_has_others(tmp_path):
-    flags, earlier = {"benchmark": "ml10", "algo": "rl2"}, ("linear", False)
-    today = resolve_config(flags | {"reward_changes": True})
-    assert (today.value_baseline, today.reward_changes) == ("random-features", True)
-    stored = today.as_dict() | {"format": 2}
-    del stored["value_baseline"], stored["reward_changes"]
-    (tmp_path / "config.json").write_text(json.dumps(stored))
-    older = resolve_config({}, tmp_path / "config.json")
-    assert (older.value_baseline, older.reward_changes) == earlier
+def test_an_older_rl2_run_takes_none_of_the_settings_that_its_preset_has_gained(tmp_path):
+    earlier = {"value_baseline": "linear", "reward_changes": False, "learning_rate_decay": 0}
+    today = resolve_config({"benchmark": "ml10", "algo": "rl2"}).as_dict()
+    assert all(today.pop(name) != value for name, value in earlier.items())
+    (tmp_path / "config.json").write_text(json.dumps(today | {"format": 2}))
+    assert resolve_config({}, tmp_path / "config.json").as_dict() == today | earlier
 
 
 def assert_continued_as_it_did(folder):
