@@ -81,12 +81,6 @@ HUNDRED_PULLS: Settings = {
 # Tests change no weight. On ML10 those of EVALUATIONS replace the run's own, alike for all.
 OWN_TESTS: Settings = {"cut_adaptation": False, "val_goals": 0}
 LAST_TEST_ONLY: Settings = {"evaluate_every": 0}
-RL2_TESTS = OWN_TESTS | {"evaluate_every": 210, "test_goals": 1}
-RL2_TESTS |= {"inner_steps": 1, "trial_episodes": 4, "meta_batch_size": 10, "chunk_steps": 200}
-RL2_TESTS |= {"memory_size": 64, "hidden_sizes": (100,), "activation": "tanh", "init_std": 1}
-RL2_TESTS |= {"min_std": 0.3, "discount": 0.99, "gae_lambda": 0.93, "learning_rate": 0.002}
-RL2_TESTS |= {"epochs": 6, "minibatches": 4, "learning_rate_decay": 0, "reward_changes": False}
-RL2_TESTS |= {"value_baseline": "linear"}
 FULL_ML10: Settings = {"benchmark": "ml10", "iterations": 667}
 FULL_ML45: Settings = {"iterations": 297}  # 20M steps, as on ML10
 PROJECTION = {"meta_optimizer": "projection"}
@@ -104,8 +98,7 @@ ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/sgmrl": (LAST_TEST_ONLY, THREE),
     "ml10-full/sgmrl": (LAST_TEST_ONLY | FULL_ML10, THREE),
-    "ml10/rl2": (RL2_TESTS, ONE),
-    "ml10-full/rl2": (RL2_TESTS | FULL_ML10, ONE),
+    "ml10/rl2": (LAST_TEST_ONLY, THREE),
     "ml10/multitask": (LAST_TEST_ONLY, ONE),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
     # Its batch size was chosen on seed 1.
@@ -159,9 +152,12 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
 # The others keep their first seed's weights.
 NO_WEIGHTS = (
     *("small-", "three-pulls", "arms-100", "units", "full-fisher", "projection"),
-    *("ml10/multitask", "ml10/rl2", "ml1-reach-plain"),
+    *("ml10/multitask", "ml1-reach-plain"),
     *(f"corners/{algo}" for algo in ("maml", "promp", *OTHER_METHODS)),
     *(f"bandit/{algo}" for algo in OTHER_METHODS),
+    # These share the default's preset.
+    *(f"navigation/{algo}" for algo in ("maml", "anil", "multitask", "oracle")),
+    *("cheetah-dir/maml", "cheetah-vel/maml"),
 )
 
 UNTRAINED = {"untrained": True, "steps": 0}
