@@ -171,6 +171,27 @@ def test_random_features_do_not_foresee_a_trial_s_own_later_episodes():
     assert lucky[-1] == pytest.approx(returns[39] / 2, abs=1)
 
 
+def test_random_features_do_not_foresee_that_an_episode_ends_early():
+    algo = build(Sides(), discount=0.9)
+    blank, cut = torch.zeros(80, 2), torch.zeros(2, dtype=torch.bool)
+    first = EpisodeBatch(
+        blank[:50], blank[:50], torch.zeros(50).double(), torch.tensor([10, 40]), cut
+    )
+    second = EpisodeBatch(blank, blank, torch.ones(80).double(), torch.tensor([40, 40]), cut)
+    trials, ends = join_trials([first, second])
+    returns = trials.unpad(discount_cumsum(trials.pad(trials.rewards), 0.9))
+    short, long = trials.pad(algo.random_feature_fit(trials, ends, returns)[0])[:, :10]
+    torch.testing.assert_close(short, long)
+
+
+def test_one_step_targets_bootstrap_from_the_random_features():
+    settings = {"value_baseline": "random-features", "use_critic": False, "gae_lambda": 0}
+    algo = build(Sides(), discount=0.9, **settings)
+    targets = algo.steps(*trials_paying(torch.full((4, 2, 40), 2.0))).returns
+    values = 2 * (1 - 0.9 ** torch.arange(80, 0, -1)) / (1 - 0.9)
+    torch.testing.assert_close(targets, values.expand(4, -1), atol=0.1, rtol=0)
+
+
 def test_each_baseline_gives_its_own_advantages():
     family, advantages = Sides(), set()
     for name in ("linear", "random-features", "none"):
