@@ -30,15 +30,18 @@ SMALL_NAVIGATION: Settings = {
     "outer_lr": 0.003,
     "kl_penalty": 0.0005,
 }
-# The papers' objective and baseline, which show what the Meta-World presets' own are worth.
-PLAIN: Settings = {"value_baseline": "linear", "pre_adaptation_weight": 0, "cg_steps": 10}
-PLAIN_REACH = PLAIN | {
-    "benchmark": "ml1-reach",
+# The papers' inputs, objective and baseline, which show what the Meta-World presets' own are worth.
+PLAIN: Settings = {
+    "metaworld_features": False,
+    "value_baseline": "linear",
+    "pre_adaptation_weight": 0,
+    "cg_steps": 10,
     "inner_lr": 0.05,
     "discount": 0.99,
     "inner_discount": None,
-    "ignore_observations": (),
+    "gae_lambda": 0.93,
 }
+PLAIN_REACH = PLAIN | {"benchmark": "ml1-reach", "ignore_observations": ()}
 SMALL_REACH = PLAIN_REACH | {
     "train_episode_length": None,
     "iterations": 40,
@@ -81,8 +84,7 @@ HUNDRED_PULLS: Settings = {
 # Tests change no weight. On ML10 those of EVALUATIONS replace the run's own, alike for all.
 OWN_TESTS: Settings = {"cut_adaptation": False, "val_goals": 0}
 LAST_TEST_ONLY: Settings = {"evaluate_every": 0}
-FULL_ML10: Settings = {"benchmark": "ml10", "iterations": 667}
-FULL_ML45: Settings = {"iterations": 297}  # 20M steps, as on ML10
+FULL_ML45: Settings = {"iterations": 297}  # 20M steps
 PROJECTION = {"meta_optimizer": "projection"}
 UNITS = {
     "plain": {},
@@ -97,7 +99,6 @@ ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 # unless the settings do.
 STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/sgmrl": (LAST_TEST_ONLY, THREE),
-    "ml10-full/sgmrl": (LAST_TEST_ONLY | FULL_ML10, THREE),
     "ml10/rl2": (LAST_TEST_ONLY, THREE),
     "ml10/multitask": (LAST_TEST_ONLY, ONE),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
@@ -195,7 +196,6 @@ def _ml10(held_out_goals: int) -> dict[str, Settings]:
 # the arguments of `load_run` and `evaluate`.
 EVALUATIONS: dict[str, dict[str, Settings]] = {
     "ml10": _ml10(held_out_goals=20),
-    "ml10-full/": _ml10(held_out_goals=40),
     "ml45/": _metaworld(train_goals=3, untrained_goals=5) | {"evaluation": {"goals": 20}},
     "ml1-": _metaworld(train_goals=20, untrained_goals=20),
     # The runs of reach make this test themselves.

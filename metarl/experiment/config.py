@@ -121,7 +121,7 @@ def warn_of_unused(flags: Mapping[str, Any], config_file: Path | None, algo: Met
 def _inherited(run: Config) -> dict[str, Any]:
     """What a run takes from its `--init-from` source, unless told otherwise."""
     source = load_checkpoint(Path(run.init_from or "")).config
-    names = ["normalize_observations"]
+    names = ["normalize_observations", "metaworld_features"]
     # What is idle in one environment may matter in another.
     if (run.benchmark, run.env_args) == (source.benchmark, source.env_args):
         names.append("ignore_observations")

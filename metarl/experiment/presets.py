@@ -45,6 +45,12 @@ _REACH = (_METAWORLD | _ML1 | _SHORT_SIGHTED) | {
     "ignore_observations": (*range(4, 18), *range(22, 36)),
 }
 _ONE_CLASS = _METAWORLD | _ML1 | _SHORT_SIGHTED | {"iterations": 100, "pre_adaptation_weight": 0.3}
+_ML10 = (_METAWORLD | _SHORT_SIGHTED) | {
+    "metaworld_features": True,
+    "inner_lr": 0.03,
+    "gae_lambda": 0.9,
+    "val_goals": 2,
+}
 _LOCOMOTION: Preset = {
     "iterations": 80,
     "meta_batch_size": 4,
@@ -125,7 +131,7 @@ PRESETS: dict[str, Preset] = {
     "ml1": _ONE_CLASS,
     "ml1-reach": _REACH,
     "ml1-push": _ONE_CLASS | {"inner_lr": 0.06, "max_kl": 0.03},
-    "ml10": _METAWORLD | {"val_goals": 2},
+    "ml10": _ML10,
     # Every class is in every batch: steps on a third of them undo each other.
     "ml25": _METAWORLD | {"meta_batch_size": 25, "iterations": 80},
     "ml45": _METAWORLD
@@ -170,6 +176,7 @@ _ON_METAWORLD: dict[str, Preset] = {
         "trial_episodes": 1,
         "episodes_per_task": 10,
         "reward_changes": True,
+        "metaworld_features": False,  # as it was tuned and measured
         "chunk_steps": 50,
         "hidden_sizes": (128, 128),
         "activation": "relu",

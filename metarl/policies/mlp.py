@@ -14,6 +14,7 @@ from metarl.errors import UsageError
 from metarl.inputs.settings import Settings, setting
 from metarl.policies.base import Actor, Policy
 from metarl.policies.distributions import Categorical, Gaussian
+from metarl.policies.metaworld_features import MetaWorldNormalizer
 from metarl.policies.normalizer import ObservationNormalizer
 from metarl.spec import EnvSpec
 
@@ -35,6 +36,11 @@ class PolicySettings(Settings):
         (),
         "coordinates, counted from 0, that the policy does not see",
         least=0,
+        when={"normalize_observations": [True]},
+    )
+    metaworld_features: bool = setting(
+        False,
+        "see Meta-World's previous frame as motion, and the object from the hand",
         when={"normalize_observations": [True]},
     )
     init_std: float = setting(
@@ -160,7 +166,8 @@ class GaussianMLPPolicy(MLPPolicy):
 def normalizer_for(spec: EnvSpec, settings: PolicySettings) -> ObservationNormalizer | None:
     if not settings.normalize_observations:
         return None
-    return ObservationNormalizer(spec.observation_size, settings.ignore_observations)
+    kind = MetaWorldNormalizer if settings.metaworld_features else ObservationNormalizer
+    return kind(spec.observation_size, settings.ignore_observations)
 
 
 def mlp_on_features(spec: EnvSpec, size: int, settings: PolicySettings) -> MLPPolicy:

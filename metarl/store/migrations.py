@@ -32,7 +32,7 @@ _FORMAT_1_OPTIMIZERS = {
 # class. Without the key, a preset's value would take its place.
 _ADDED_SINCE: dict[str, dict[str, Any]] = {
     "inner_lr": {"inner_discount": None},
-    "normalize_observations": {"ignore_observations": []},
+    "normalize_observations": {"ignore_observations": [], "metaworld_features": False},
     "trial_episodes": {"value_baseline": "linear", "learning_rate_decay": 0.0},
     "memory_size": {"reward_changes": False},
 }

@@ -115,6 +115,10 @@ def load_initial_weights(algo: MetaAlgorithm, family: TaskFamily, folder: Path) 
         theirs = config.parts.get(name)
         if isinstance(algo.policy, MLPPolicy) and getattr(algo.policy.settings, name) != theirs:
             raise UsageError(f"--init-from {folder} needs {flag(name)} {theirs}, as in that run")
+    theirs = config.parts.get("metaworld_features", False)
+    if settings_of(algo.policy).get("metaworld_features", theirs) != theirs:
+        switch = "--metaworld-features" if theirs else "--no-metaworld-features"
+        raise UsageError(f"--init-from {folder} needs {switch}, as in that run")
     if config.benchmark == family.name and family.seed is not None:
         require_unseen_test_goals(family.name, family.seed, config.goals_seed)
     load_state(algo, checkpoint.algorithm, f"--init-from {folder}", "start_from")
