@@ -44,12 +44,10 @@ def test_the_values_that_stored_runs_rest_on():
     frame = [0.1, 0.6, 0.2, 1, 0.13, 0.6, 0.05, 1, 0, 0, 0, 0.3, 0, 0, 1, 0, 0, 0]
     previous = [0.09, *frame[1:11], 0.28, *frame[12:]]
     seen = MetaWorldNormalizer(39)(torch.tensor([*frame, *previous, 7, 8, 9]))
-    assert seen.tolist() == pytest.approx(
-        [0.05, 0.3, 0.1, 1, 0.065, 0.3, 0.025, 0.3, 0, 0, 0, *frame[11:]]
-        + [0.01, 0, 0, 0, 0, 0, 0, 0.03, 0, -0.15, math.tanh(1), 0, math.tanh(-5)]
-        + [0.02, 0, 0, 0, 0, 7, 8, 9],
-        abs=1e-5,
-    )
+    weighed = [0.05, 0.3, 0.1, 1, 0.065, 0.3, 0.025, 0.3, 0, 0, 0, *frame[11:]]
+    way = [0.03, 0, -0.15, math.tanh(1), 0, math.tanh(-5)]
+    expected = [*weighed, 0.01, *[0] * 6, *way, 0.02, *[0] * 4, 7, 8, 9]
+    assert seen.tolist() == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_statistics_are_those_of_the_features(observations):
