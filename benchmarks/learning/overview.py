@@ -20,7 +20,7 @@ from metarl.seeding import Stream
 
 RESULTS = Path("results")
 METAWORLD = (
-    *("ml10", "ml10-full", "ml10-plain", "ml45"),
+    *("ml10", "ml10-plain", "ml45"),
     *("ml1-reach", "ml1-reach-plain", "ml1-push", "ml1-pick-place"),
 )
 OTHERS = ("navigation", "corners", *LOCOMOTION_NAMES)

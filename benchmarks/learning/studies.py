@@ -183,19 +183,16 @@ def _metaworld(train_goals: int, untrained_goals: int) -> dict[str, Settings]:
     }
 
 
-def _ml10(held_out_goals: int) -> dict[str, Settings]:
-    tests = _metaworld(train_goals=10, untrained_goals=5) | {
-        "evaluation": {"goals": held_out_goals},
-        "evaluation-val": {"split": "val", "goals": 10},
-    }
-    alike = {"scoring": "mode", "cut_adaptation": True}
-    return {name: arguments | alike for name, arguments in tests.items()}
-
+_ML10_TESTS = _metaworld(train_goals=10, untrained_goals=5) | {
+    "evaluation": {"goals": 20},
+    "evaluation-val": {"split": "val", "goals": 10},
+}
+_SCORED_ALIKE = {"scoring": "mode", "cut_adaptation": True}
 
 # Beyond the test that ends each run, by the start of its folder in results/: each file's name, and
 # the arguments of `load_run` and `evaluate`.
 EVALUATIONS: dict[str, dict[str, Settings]] = {
-    "ml10": _ml10(held_out_goals=20),
+    "ml10": {name: arguments | _SCORED_ALIKE for name, arguments in _ML10_TESTS.items()},
     "ml45/": _metaworld(train_goals=3, untrained_goals=5) | {"evaluation": {"goals": 20}},
     "ml1-": _metaworld(train_goals=20, untrained_goals=20),
     # The runs of reach make this test themselves.
