@@ -26,10 +26,9 @@ install: $(TOOLS) ## create .venv with the library and the test tools
 run-ml10: ## train SG-MRL on Meta-World ML10; ARGS="--iterations 2" passes flags on
 run-ml10: $(RUNTIME)
 	@echo 'With no ARGS this takes 6.3M steps: about half an hour on two cores.'
-	@echo 'Expect success of 64-68% on training classes and 19-28% on held-out ones, by seed.'
-	@echo 'Those ranges are of three runs, and a fourth scored 15% on held-out classes.'
+	@echo 'Three runs had success of 81-90% on training classes and 15-33% on held-out ones.'
 	@echo 'ARGS="--iterations 667" gives the full run of 20M steps, which takes over three times as long'
-	@echo 'and reaches 76-80% on training classes and 14-51% on held-out ones.'
+	@echo 'and has not been measured. The training curve is almost flat from 3M steps on.'
 	$(BIN)/metarl train ml10 $(ARGS)
 
 run-%: $(RUNTIME) ## train on any other benchmark
