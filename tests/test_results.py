@@ -98,3 +98,11 @@ def test_a_landed_log_is_rounded_but_for_its_counts_and_names(tmp_path):
     log.write_bytes(header + b"20010001,924.032146920709,,1.0,-2.622604355906333e-10\r\n")
     round_log(log)
     assert log.read_bytes() == header + b"20010001,924.032,,1.0,-2.6226e-10\r\n"
+
+
+def test_the_bar_keeps_the_iterations_of_a_run_that_has_landed(tmp_path):
+    log = tmp_path / "progress.csv"
+    log.write_text("Iteration\n0\n1\n")
+    with sweeps._progress([sweeps.PlannedRun(tmp_path, {}, 2)]) as bar:
+        log.unlink()
+    assert bar.n == 2

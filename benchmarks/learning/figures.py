@@ -8,4 +8,6 @@ from benchmarks.learning.overview import RESULTS
 def main() -> None:
     """A palette of 256 colours looks the same, at a third of the size."""
     for path in RESULTS.glob("*/*.png"):
-        Image.open(path).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path)
+        image = Image.open(path)
+        if image.mode != "P":
+            image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path)

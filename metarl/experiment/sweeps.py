@@ -218,13 +218,14 @@ def _read_manifest(path: Path) -> dict[str, dict[str, Any]]:
 def _progress(runs: Sequence[PlannedRun]) -> Iterator[tqdm]:
     """One bar for the iterations of all runs, counted from their logs."""
 
+    rows: dict[Path, int] = {}  # kept, since a finished run's folder may be moved
+
     def count() -> int:
-        rows = 0
         for run in runs:
             with suppress(OSError):
                 lines = (run.folder / run_folder.PROGRESS).read_bytes().count(b"\n")
-                rows += min(max(lines - 1, 0), run.iterations)
-        return rows
+                rows[run.folder] = min(max(lines - 1, 0), run.iterations)
+        return sum(rows.values())
 
     def follow() -> None:
         while not stop.wait(2):
