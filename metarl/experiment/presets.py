@@ -176,7 +176,6 @@ _ON_METAWORLD: dict[str, Preset] = {
         "trial_episodes": 1,
         "episodes_per_task": 10,
         "reward_changes": True,
-        "metaworld_features": False,  # as it was tuned and measured
         "chunk_steps": 50,
         "hidden_sizes": (128, 128),
         "activation": "relu",
