@@ -91,8 +91,10 @@ _ANT = _LOCOMOTION | {
 }
 _WALKER = _LOCOMOTION | {"inner_lr": 0.5, "discount": 0.97}
 _SMALL: Preset = {"max_kl": 0.02, "initial_kl_weight": 1.0, "evaluate_every": 20}
-# The network and the counts are the MAML paper's.
+# The network and the batch sizes are the MAML paper's.
 _NAVIGATION: Preset = {
+    "iterations": 40,
+    "reward_aware_rate": True,
     "activation": "relu",
     "init_std": 0.5,  # with more noise the point seldom hits the goal, which ends its episode
     "inner_lr": 0.15,
@@ -206,7 +208,7 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
     "navigation": {
         "sgmrl": _LINEAR,
         "promp": {
-            "iterations": 150,
+            "outer_lr": 0.003,
             "init_std": 0.45,
             "min_std": 0.3,
             "kl_penalty": 0.05,

@@ -31,7 +31,7 @@ _FORMAT_1_OPTIMIZERS = {
 # Settings that came after format 2, each as runs had it before, under an older setting of its
 # class. Without the key, a preset's value would take its place.
 _ADDED_SINCE: dict[str, dict[str, Any]] = {
-    "inner_lr": {"inner_discount": None},
+    "inner_lr": {"inner_discount": None, "reward_aware_rate": False},
     "normalize_observations": {"ignore_observations": [], "metaworld_features": False},
     "trial_episodes": {"value_baseline": "linear", "learning_rate_decay": 0.0},
     "memory_size": {"reward_changes": False},

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from metarl import get_flat_params_from, set_flat_params_to
 from metarl.algos import SGMRL
 from metarl.analysis.gradients import TabularMDP, exact_gradients
 from metarl.analysis.gradients.enumeration import Enumeration
@@ -63,16 +64,30 @@ def with_inner_baseline(mdp, baseline, discount):
     return algo
 
 
-def enumerated_value(mdp, baseline, discount):
+def enumerated_value(algo, mdp):
     """V of a one-task family, under the training code's own inner step."""
-    algo, every = with_inner_baseline(mdp, baseline, discount), Enumeration.of(mdp, mdp.tasks[0])
-    value = 0.0
+    every, value = Enumeration.of(mdp, mdp.tasks[0]), 0.0
     for batch, log_orderings in zip(every.batches, every.log_orderings, strict=True):
         inner, outer = adapt_on(algo, every, [batch, torch.arange(len(every.states))]).phases
         drawn = log_orderings + every.log_dynamics[batch].sum() + inner.log_probs.sum()
         episodes = every.log_dynamics + outer.episodes.sum_per_episode(outer.log_probs)
         value += drawn.exp() * (episodes.exp() @ every.rewards.sum(1))
     return value
+
+
+def assert_unbiased(algo, mdp, step=1e-5):
+    """The expected gradient against finite differences of V, in every meta-parameter."""
+    start = get_flat_params_from(algo.learner)
+
+    def value(shift):
+        set_flat_params_to(algo.learner, start + shift)
+        return enumerated_value(algo, mdp)
+
+    gradient = mean_gradient(algo, mdp)
+    shifts = step * torch.eye(len(start), dtype=torch.float64)
+    expected = torch.stack([value(shift) - value(-shift) for shift in shifts]) / (2 * step)
+    assert expected.abs().min() > 1e-4
+    torch.testing.assert_close(gradient, expected, atol=1e-8, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -85,12 +100,13 @@ def enumerated_value(mdp, baseline, discount):
 )
 def test_leave_one_out_is_unbiased_whatever_the_inner_advantages(baseline, discount):
     values = chain_values(episodes_per_task=3, normalize_inner_advantages=True)
-    mdp, step = TabularMDP.from_mapping(values), 1e-5
-    differences = [
-        enumerated_value(replace(mdp, logits=mdp.logits + shift), baseline, discount)
-        - enumerated_value(replace(mdp, logits=mdp.logits - shift), baseline, discount)
-        for shift in step * torch.eye(4, dtype=torch.float64).view(4, 2, 2)
-    ]
-    expected = torch.stack(differences) / (2 * step)
-    gradient = mean_gradient(with_inner_baseline(mdp, baseline, discount), mdp)
-    torch.testing.assert_close(gradient, expected, atol=1e-8, rtol=0)
+    mdp = TabularMDP.from_mapping(values)
+    assert_unbiased(with_inner_baseline(mdp, baseline, discount), mdp)
+
+
+def test_leave_one_out_is_unbiased_with_a_rate_that_depends_on_the_rewards():
+    mdp = chain(episodes_per_task=3)
+    algo = build(SGMRL, mdp, reward_aware_rate=True)
+    rate = algo.learner.reward_aware_rate
+    rate.mean.fill_(0.4), rate.variance.fill_(0.1), rate.slope.data.fill_(-0.8)
+    assert_unbiased(algo, mdp)

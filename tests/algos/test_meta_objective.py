@@ -11,6 +11,8 @@ CASES = [
     ("maml", False, {"inner_steps": 2, "learn_inner_lr": True, "entropy_weight": 0.1}),
     ("maml", False, {"policy": FULL}),
     ("sgmrl", False, {"inner_steps": 2}),
+    ("sgmrl", True, {"reward_aware_rate": True, "inner_steps": 2, "learn_inner_lr": True}),
+    ("maml", False, {"reward_aware_rate": True}),
     ("emaml", True, {}),
     ("lvc", False, {"inner_steps": 2}),
     ("dice", True, {"inner_steps": 2}),
@@ -20,6 +22,8 @@ CASES = [
 def problem(name, discrete, settings):
     family = Sides(discrete)
     algo = make_algo(name, family, double=True, inner_lr=0.5, **settings)
+    if rate := algo.learner.reward_aware_rate:
+        rate.variance.fill_(0.2), rate.slope.data.fill_(-0.8)
     return algo, algo.meta_objective(sample(algo, family))
 
 

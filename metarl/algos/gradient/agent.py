@@ -39,7 +39,8 @@ class GradientAgent(Agent):
         learner, parameters = self.learner, as_leaves(self.parameters)
         phase, log_probs = learner.phase(parameters, self._batch(), learner.inner_advantages)
         scale = 1.0 if len(self.phases) < learner.trained_steps else self.extra_step_scale
-        stepped = learner.ascend(parameters, scale * learner.objective(log_probs, phase))
+        objective = scale * learner.objective(log_probs, phase)
+        stepped = learner.ascend(parameters, objective, phase.episodes)
         self.parameters = {name: theta.detach() for name, theta in stepped.items()}
         self.policy = learner.policy_with(self.parameters)
         self.phases, self._observed = [*self.phases, phase], []

@@ -10,6 +10,7 @@ from torch.func import functional_call
 
 from metarl.advantages import AdvantageEstimator
 from metarl.algos.gradient.inner_objectives import InnerObjective
+from metarl.algos.gradient.reward_aware_rate import RewardAwareRate
 from metarl.algos.gradient.samples import Phase, TaskSample
 from metarl.algos.gradient.settings import MAMLSettings
 from metarl.baselines import Baseline, RandomFeatureBaseline, linear_baseline
@@ -54,6 +55,9 @@ class Learner(nn.Module):
         # α = inner_lr · exp(·) stays positive, and moves by factors whatever its size.
         rated = self.adapted_names if settings.learn_inner_lr else []
         self.log_rate_factors = nn.ParameterList(torch.zeros_like(theta[name]) for name in rated)
+        self.reward_aware_rate = (
+            RewardAwareRate(next(policy.parameters())) if settings.reward_aware_rate else None
+        )
         inner_discount = settings.inner_discount
         self.inner_advantages = _estimator(
             settings,
@@ -71,7 +75,8 @@ class Learner(nn.Module):
     def meta_parameters(self) -> list[Tensor]:
         """What the outer step changes: the policy's share first, then any rates."""
         theta = self.initial_parameters()
-        return [*(theta[name] for name in self.learned_names), *self.log_rate_factors]
+        slope = [self.reward_aware_rate.slope] if self.reward_aware_rate else []
+        return [*(theta[name] for name in self.learned_names), *self.log_rate_factors, *slope]
 
     def predict(self, parameters: Parameters, episodes: EpisodeBatch) -> Prediction:
         distribution = functional_call(self.policy, parameters, (episodes.observations,))
@@ -81,11 +86,15 @@ class Learner(nn.Module):
         self,
         parameters: Parameters,
         objective: Tensor,
+        episodes: EpisodeBatch | None = None,
         *,
         create_graph: bool = False,
         retain_graph: bool = False,
     ) -> Parameters:
-        """The inner step, θ′ = θ + α ∇θ objective (Finn et al., 2017, algorithm 3, line 7)."""
+        """The inner step, θ′ = θ + α ∇θ objective (Finn et al., 2017, algorithm 3, line 7).
+
+        A reward-aware α reads the objective's `episodes`, and without them stays as it is.
+        """
         gradients = torch.autograd.grad(
             -objective,
             [parameters[name] for name in self.adapted_names],
@@ -93,7 +102,7 @@ class Learner(nn.Module):
             retain_graph=retain_graph or create_graph,
             allow_unused=True,
         )
-        optimizer = DifferentiableSGD(self.policy, self._rates())
+        optimizer = DifferentiableSGD(self.policy, self._rates(episodes))
         return optimizer.descend(parameters, dict(zip(self.adapted_names, gradients, strict=True)))
 
     def replay_step(
@@ -104,6 +113,7 @@ class Learner(nn.Module):
         adapted = self.ascend(
             parameters,
             self.objective(prediction.log_probs, phase),
+            phase.episodes,
             create_graph=differentiable and not self.first_order,
             retain_graph=differentiable,
         )
@@ -151,11 +161,14 @@ class Learner(nn.Module):
         """
         return copy.deepcopy(self, {id(x): x for x in (*self.parameters(), *self.buffers())})
 
-    def _rates(self) -> float | Parameters:
-        if not self.log_rate_factors:
-            return self.inner_lr
-        factors = zip(self.adapted_names, self.log_rate_factors, strict=True)
-        return {name: self.inner_lr * factor.exp() for name, factor in factors}
+    def _rates(self, episodes: EpisodeBatch | None) -> float | Parameters:
+        rate: float | Tensor = self.inner_lr
+        if self.reward_aware_rate and episodes is not None:
+            rate = rate * self.reward_aware_rate(episodes.rewards.mean())
+        if self.log_rate_factors:
+            factors = zip(self.adapted_names, self.log_rate_factors, strict=True)
+            return {name: rate * factor.exp() for name, factor in factors}
+        return dict.fromkeys(self.adapted_names, rate) if isinstance(rate, Tensor) else rate
 
 
 def _estimator(

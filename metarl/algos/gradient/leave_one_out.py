@@ -30,7 +30,7 @@ def reweighted_credits(
     log_probs = learner.predict(parameters, inner.episodes).log_probs
     rows = []
     for without_k in _weights_without_each_fold(learner, inner):
-        adapted = learner.ascend(parameters, log_probs @ without_k, retain_graph=True)
+        adapted = learner.ascend(parameters, log_probs @ without_k, inner.episodes, retain_graph=True)
         with torch.no_grad():
             rows.append(learner.predict(adapted, outer.episodes).log_probs - outer.log_probs)
     log_ratios = torch.stack(rows).double()  # (folds, N)
@@ -57,7 +57,8 @@ def linear_credits(learner: Learner, phases: Sequence[Phase]) -> Tensor:
     parameters = as_leaves(inner[0].parameters)
     for phase, weight in zip(inner, weights, strict=True):
         log_probs = learner.predict(parameters, phase.episodes).log_probs
-        parameters = learner.ascend(parameters, log_probs @ weight, create_graph=True)
+        objective = log_probs @ weight
+        parameters = learner.ascend(parameters, objective, phase.episodes, create_graph=True)
     gain = log_likelihood(learner.predict(parameters, outer.episodes).log_probs, outer)
     influences = torch.autograd.grad(gain, weights)
     credits = [
@@ -67,17 +68,21 @@ def linear_credits(learner: Learner, phases: Sequence[Phase]) -> Tensor:
     return torch.stack(credits)
 
 
+@torch.no_grad()
 def _weights_without_each_fold(learner: Learner, inner: Phase) -> Tensor:
-    """(folds, N): a row weights log π to give the inner objective of the other folds' episodes.
+    """(folds, N): a row weights log π to give the inner step on the other folds' episodes.
 
-    The baseline is refitted and the advantages standardised again. Otherwise episode k would stay
-    in its own baseline, and bias the estimator.
+    The baseline is refitted, the advantages standardised again, and a reward-aware rate read
+    afresh. Otherwise episode k would stay in its own baseline, and bias the estimator.
     """
-    folds = _folds(inner)
+    episodes, folds = inner.episodes, _folds(inner)
     others = folds.unique()[:, None] != folds
-    advantages = learner.inner_advantages(inner.episodes, others).values
-    steps = (others * inner.episodes.lengths).sum(1, keepdim=True)
-    return (advantages / steps).to(inner.advantages.dtype)
+    steps = (others * episodes.lengths).sum(1, keepdim=True)
+    weights = learner.inner_advantages(episodes, others).values / steps
+    if rate := learner.reward_aware_rate:
+        rewards = (others * episodes.sum_per_episode(episodes.rewards)).sum(1, keepdim=True)
+        weights = weights * rate(rewards / steps) / rate(episodes.rewards.mean())
+    return weights.to(inner.advantages.dtype)
 
 
 def _folds(inner: Phase) -> Tensor:

@@ -103,6 +103,8 @@ class MAML(MetaAlgorithm):
             optimizer_columns = self.meta_optimizer.step(objective)
             after = objective.evaluate()
             self._observe([batch for sample in samples for batch in sample.batches])
+            if self.learner.reward_aware_rate and len(samples[0].phases) > 1:
+                self.learner.reward_aware_rate.observe([b for s in samples for b in s.batches[:-1]])
         self.learner.inner_lr, self.is_calibrated = rate, True
         self._troubles.look(self.policy, samples, has_stepped=bool(after.loss != before.loss))
         update = {
@@ -172,6 +174,8 @@ class MAML(MetaAlgorithm):
         columns = {"InnerKL": inner_kl} | trial_columns(samples, self.settings.discount)
         if self.settings.inner_lr == "auto":
             columns["InnerRate"] = self.learner.inner_lr
+        if self.learner.reward_aware_rate:
+            columns["RewardSlope"] = self.learner.reward_aware_rate.slope.item()
         return columns
 
     def check_settings(self) -> None:
@@ -234,8 +238,7 @@ class MAML(MetaAlgorithm):
         """Learned factors come along if both runs have them, and α if this run sets its own."""
         super().start_from(state)
         factors = {k: v for k, v in state.get("learner", {}).items() if not k.startswith("policy.")}
-        if factors and self.learner.log_rate_factors:
-            self.learner.load_state_dict(self.learner.state_dict() | factors)
+        self.learner.load_state_dict(factors, strict=False)
         if not self.is_calibrated and state.get("inner_lr"):
             self.learner.inner_lr, self.is_calibrated = state["inner_lr"], True
 

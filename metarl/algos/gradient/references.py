@@ -34,7 +34,7 @@ class MultiTask(MAML):
         return columns
 
     def unused_settings(self) -> dict[str, str]:
-        names = ("learn_inner_lr", "pre_adaptation_weight", "max_inner_kl")
+        names = ("learn_inner_lr", "reward_aware_rate", "pre_adaptation_weight", "max_inner_kl")
         return super().unused_settings() | dict.fromkeys(names, "training takes no inner step")
 
 

@@ -25,6 +25,9 @@ class InnerStepSettings(Settings):
         None, "γ of an adaptation step's advantages, if not --discount", least=0, most=1
     )
     learn_inner_lr: bool = setting(False, "learn a factor on α for each parameter (Meta-SGD)")
+    reward_aware_rate: bool = setting(
+        False, "learn a factor on α from the batch's mean reward, so that far goals get long steps"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

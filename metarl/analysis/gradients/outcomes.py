@@ -43,7 +43,8 @@ def enumerate_outcomes(
 
     log_histories = every.log_orderings[histories].sum(1)
     log_episodes = every.log_dynamics.repeat(len(histories), 1)
-    shape = (len(algos), len(histories), len(episodes), mdp.logits.numel())
+    size = sum(parameter.numel() for parameter in adapter.learner.meta_parameters())
+    shape = (len(algos), len(histories), len(episodes), size)
     gradients = torch.zeros(shape, dtype=torch.float64)
     slopes = torch.zeros_like(gradients[:, :, 0])
     for h, batches in enumerate(every.batches[histories]):

@@ -182,7 +182,8 @@ def _starting_point(
         return config, cast(MAML, build_algorithm(config, family.spec, MAML)), family, 0
 
     checkpoint = load_checkpoint(folder)
-    adjustable = {*MAMLSettings.kinds(), *RunnerSettings.kinds()} - {"learn_inner_lr"}
+    learned = {"learn_inner_lr", "reward_aware_rate"}
+    adjustable = {*MAMLSettings.kinds(), *RunnerSettings.kinds()} - learned
     for fixed in settings.keys() - adjustable:
         raise UsageError(f"{flag(fixed)} is fixed by the run in {folder}")
     algo, family = rebuild(folder, checkpoint)
