@@ -1,6 +1,7 @@
 """One table of the reference runs, beside the published figures."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,8 @@ METAWORLD = (
     *("ml10", "ml10-plain", "ml45"),
     *("ml1-reach", "ml1-reach-plain", "ml1-push", "ml1-pick-place"),
 )
-OTHERS = ("navigation", "corners", *LOCOMOTION_NAMES)
+NAVIGATION = {"navigation": "", "navigation-plain": ", one rate for all tasks"}
+OTHERS = (*NAVIGATION, "corners", *LOCOMOTION_NAMES)
 ALGORITHMS = {
     "sgmrl": "SG-MRL",
     "maml": "MAML",
@@ -101,8 +103,8 @@ def _bandits() -> str:
 
 def _paper_goals() -> str:
     rows = [PAPER_ROW]
-    for algo, name in ALGORITHMS.items():
-        folder = RESULTS / "navigation" / algo
+    for (study, remark), (algo, name) in product(NAVIGATION.items(), ALGORITHMS.items()):
+        folder = RESULTS / study / algo
         if files := sorted(folder.glob("*/evaluation-paper-goals.json")):
             seeds = [read_json(file)["steps"][1:] for file in files]
             returns = np.array([[step["per_goal"]["average_return"] for step in s] for s in seeds])
@@ -110,7 +112,7 @@ def _paper_goals() -> str:
                 f"{format_seeds(step.mean(1), '.2f')} ± {sem(step, axis=1).mean():.2f}"
                 for step in returns.swapaxes(0, 1)
             ]
-            rows.append([name, *cells])
+            rows.append([name + remark, *cells])
     headings = ("Algorithm", "1 step", "2 steps", "3 steps")
     return markdown_table("Navigation beside the MAML paper", headings, rows)
 

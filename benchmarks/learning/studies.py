@@ -13,9 +13,12 @@ MAIN_ESTIMATORS = ("sgmrl", "maml", "promp")
 OTHER_METHODS = ("anil", "cavia", "rl2", "pearl", "multitask", "oracle")
 FIXED_WEIGHT = {"correction_weight": 0.1}
 SAMPLED = {"scoring": "sample"}
+# With one rate for all tasks, as in the MAML paper.
+PLAIN_NAVIGATION = {"benchmark": "navigation", "reward_aware_rate": False, "iterations": 100}
 # The estimators are compared on a network that is small enough to tune each of them.
 SMALL_NAVIGATION: Settings = {
     "benchmark": "navigation",
+    "reward_aware_rate": False,
     "hidden_sizes": (32, 32),
     "activation": "tanh",
     "inner_lr": 0.1,
@@ -123,6 +126,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     **{f"cheetah-dir/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
     **{f"cheetah-vel/{algo}": ({}, THREE) for algo in ("sgmrl", "maml", "pearl")},
     **{f"navigation/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *OTHER_METHODS)},
+    "navigation-plain/maml": (PLAIN_NAVIGATION, FIVE),
     **{
         f"units/{name}": (
             {"benchmark": "benchmarks.learning.point:Point", "algo": "sgmrl", "env_args": arguments}
@@ -153,7 +157,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
 # The others keep their first seed's weights.
 NO_WEIGHTS = (
     *("small-", "three-pulls", "arms-100", "units", "full-fisher", "projection"),
-    *("ml10/multitask", "ml1-reach-plain"),
+    *("ml10/multitask", "ml1-reach-plain", "navigation-plain"),
     *(f"corners/{algo}" for algo in ("maml", "promp", *OTHER_METHODS)),
     *(f"bandit/{algo}" for algo in OTHER_METHODS),
     # These share the default's preset.
@@ -198,6 +202,7 @@ EVALUATIONS: dict[str, dict[str, Settings]] = {
     # The runs of reach make this test themselves.
     **{f"ml1-{name}/": {"evaluation": {"goals": 50}} for name in ("push", "pick-place")},
     **{f"navigation/{algo}": _PAPER_TEST for algo in ESTIMATORS},
+    "navigation-plain/": _PAPER_TEST,
     **{f"navigation/{algo}": {"evaluation": _SAME_EPISODES} for algo in OTHER_METHODS},
     # Its memory drifts over trials far longer than training's three episodes.
     "navigation/rl2": {
