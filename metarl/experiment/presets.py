@@ -66,13 +66,22 @@ _LOCOMOTION: Preset = {
 }
 # Opposite directions cancel until a step tells them apart, so they need a large one.
 _CHEETAH_DIR = _LOCOMOTION | {"iterations": 50, "inner_lr": 1.0, "discount": 0.9}
+# It trains on whole episodes: a fast gait that lasts for half of one falls in the other half.
 _CHEETAH_VEL = _LOCOMOTION | {
+    "iterations": 100,
     "meta_batch_size": 8,
-    "train_episode_length": 100,
-    "inner_lr": 0.08,
-    "discount": 0.97,
+    "episodes_per_task": 4,
+    "adaptation_episodes": 10,
+    "inner_lr": 0.15,
+    "inner_discount": 0.9,
+    "reward_aware_rate": True,
+    "discount": 0.98,
     "gae_lambda": 0.9,
-    "min_std": 0.4,  # or the noise shrinks before the robot has learned to run
+    "value_baseline": "random-features",
+    "pre_adaptation_weight": 0.3,
+    "cg_steps": 10,
+    "init_std": 0.7,
+    "min_std": 0.25,  # or the noise shrinks before the robot has learned to run
     "final_test_goals": 40,
 }
 _ANT = _LOCOMOTION | {
@@ -257,7 +266,7 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
             "training_tasks": 40,
             "episodes_per_task": 1,
             "meta_batch_size": 20,
-            "adaptation_episodes": 10,
+            "train_episode_length": 100,
             "discount": 0.95,
             "updates": 800,
             "update_steps": 32,
@@ -295,7 +304,7 @@ def preset(benchmark: str, algo: str) -> Preset:
     """An `ml1-<class>` without a preset takes `ml1`'s. Users' environments share one too."""
     method = _ON_EVERY_BENCHMARK.get(algo, {})
     if is_users(benchmark):
-        return {"normalize_observations": True} | method
+        return {"normalize_observations": True, "reward_aware_rate": True} | method
     name = "ml1" if benchmark.startswith("ml1-") and benchmark not in PRESETS else benchmark
     return PRESETS.get(name, {}) | method | BY_ALGORITHM.get(name, {}).get(algo, {})
 

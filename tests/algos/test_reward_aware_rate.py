@@ -115,14 +115,17 @@ def test_far_goals_come_to_get_long_steps():
     assert train(algo, family, 12)[-1]["RewardSlope"] < -0.3
 
 
-def test_another_run_starts_from_the_slope_if_both_have_one():
+def test_another_run_starts_from_the_slope_if_both_have_one_and_from_its_own_rewards():
     plain, fresh = (
         make_algo("maml", Sides(), double=True, reward_aware_rate=on) for on in (False, True)
     )
     fresh.start_from(plain.state_dict())
     plain.start_from(aware().state_dict())
-    fresh.start_from(aware(learn_inner_lr=True).state_dict())
-    assert fresh.learner.reward_aware_rate.slope.item() == SLOPE
+    source, rate = aware(learn_inner_lr=True), fresh.learner.reward_aware_rate
+    source.learner.reward_aware_rate.observe(batches([0.0, 1.0]))
+    fresh.start_from(source.state_dict())
+    rate.observe(batches([99.0, 101.0]))
+    assert (rate.slope.item(), rate.mean.item(), rate.variance.item()) == (SLOPE, 100, 1)
     assert plain.learner.reward_aware_rate is None
 
 

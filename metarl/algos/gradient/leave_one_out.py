@@ -30,7 +30,8 @@ def reweighted_credits(
     log_probs = learner.predict(parameters, inner.episodes).log_probs
     rows = []
     for without_k in _weights_without_each_fold(learner, inner):
-        adapted = learner.ascend(parameters, log_probs @ without_k, inner.episodes, retain_graph=True)
+        objective = log_probs @ without_k
+        adapted = learner.ascend(parameters, objective, inner.episodes, retain_graph=True)
         with torch.no_grad():
             rows.append(learner.predict(adapted, outer.episodes).log_probs - outer.log_probs)
     log_ratios = torch.stack(rows).double()  # (folds, N)

@@ -239,6 +239,8 @@ class MAML(MetaAlgorithm):
         super().start_from(state)
         factors = {k: v for k, v in state.get("learner", {}).items() if not k.startswith("policy.")}
         self.learner.load_state_dict(factors, strict=False)
+        if self.learner.reward_aware_rate:  # this run's rewards may lie elsewhere
+            self.learner.reward_aware_rate.iterations.zero_()
         if not self.is_calibrated and state.get("inner_lr"):
             self.learner.inner_lr, self.is_calibrated = state["inner_lr"], True
 
