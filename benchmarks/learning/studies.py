@@ -10,7 +10,8 @@ Settings = dict[str, Any]
 
 ESTIMATORS = ("sgmrl", "maml", "emaml", "promp")
 MAIN_ESTIMATORS = ("sgmrl", "maml", "promp")
-OTHER_METHODS = ("anil", "cavia", "rl2", "pearl", "multitask", "oracle")
+META_LEARNERS, REFERENCES = ("anil", "cavia", "rl2", "pearl"), ("multitask", "oracle")
+OTHER_METHODS = (*META_LEARNERS, *REFERENCES)
 FIXED_WEIGHT = {"correction_weight": 0.1}
 SAMPLED = {"scoring": "sample"}
 # With one rate for all tasks, as in the MAML paper.
@@ -125,7 +126,8 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     **{f"{name}/sgmrl": ({}, ONE) for name in ("walker-dir", "walker-vel", "ant-dir", "ant-vel")},
     **{f"cheetah-dir/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
     **{f"cheetah-vel/{algo}": ({}, THREE) for algo in ("sgmrl", "maml", "pearl")},
-    **{f"navigation/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *OTHER_METHODS)},
+    **{f"navigation/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *META_LEARNERS)},
+    **{f"navigation/{algo}": ({"iterations": 100}, FIVE) for algo in REFERENCES},
     "navigation-plain/maml": (PLAIN_NAVIGATION, FIVE),
     **{
         f"units/{name}": (
