@@ -127,7 +127,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     **{f"cheetah-dir/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
     **{f"cheetah-vel/{algo}": ({}, THREE) for algo in ("sgmrl", "maml", "pearl")},
     **{f"navigation/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *META_LEARNERS)},
-    **{f"navigation/{algo}": ({"iterations": 100}, FIVE) for algo in REFERENCES},
+    **{f"navigation/{algo}": (PLAIN_NAVIGATION, FIVE) for algo in REFERENCES},
     "navigation-plain/maml": (PLAIN_NAVIGATION, FIVE),
     **{
         f"units/{name}": (
