@@ -69,6 +69,15 @@ def test_the_statistics_are_those_of_all_tasks_so_far_and_then_forget(seed):
     assert (rate.mean.item(), rate.variance.item()) == pytest.approx((-2, 1), rel=1e-4)
 
 
+def test_an_update_takes_its_statistics_from_every_inner_batch_and_no_outer_one():
+    algo = make_algo("maml", Sides(), inner_lr=0.5, inner_steps=2, reward_aware_rate=True)
+    samples, rate = sample(algo, Sides()), algo.learner.reward_aware_rate
+    algo.train_once(samples)
+    levels = [task.batches[step].rewards.numpy().mean() for task in samples for step in (0, 1)]
+    expected = pytest.approx((np.mean(levels), np.var(levels)), rel=1e-4)
+    assert (rate.mean.item(), rate.variance.item()) == expected
+
+
 def test_the_factor_has_no_units_and_is_bounded():
     factors = []
     for scale, offset in ((1, 0), (1000, 7)):
