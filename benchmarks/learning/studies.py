@@ -88,7 +88,9 @@ HUNDRED_PULLS: Settings = {
 # Tests change no weight. On ML10 those of EVALUATIONS replace the run's own, alike for all.
 OWN_TESTS: Settings = {"cut_adaptation": False, "val_goals": 0}
 LAST_TEST_ONLY: Settings = {"evaluate_every": 0}
-FULL_ML45: Settings = {"iterations": 297}  # 20M steps
+# 20M steps each
+FULL_ML10: Settings = {"benchmark": "ml10", "iterations": 667}
+FULL_ML45: Settings = {"iterations": 297}
 PROJECTION = {"meta_optimizer": "projection"}
 UNITS = {
     "plain": {},
@@ -105,6 +107,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/sgmrl": (LAST_TEST_ONLY, THREE),
     "ml10/rl2": (LAST_TEST_ONLY, THREE),
     "ml10/multitask": (LAST_TEST_ONLY, ONE),
+    "ml10-full/rl2": (LAST_TEST_ONLY | FULL_ML10, THREE),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
     # Its batch size was chosen on seed 1.
     "ml45/sgmrl": (LAST_TEST_ONLY | FULL_ML45, [2]),
