@@ -121,6 +121,7 @@ _CORNERS = _SMALL | {
     "meta_batch_size": 12,
     "episodes_per_task": 10,
     "hidden_sizes": (32, 32),
+    "init_std": 3.0,  # actions reach ±10: with 1, a first batch often earns nothing to adapt on
     "outer_lr": 0.003,
     "final_test_goals": 25,
 }
@@ -255,6 +256,16 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
             "update_steps": 48,
             "learning_rate": 0.003,
             "bottleneck_weight": 0.003,
+        },
+    },
+    "corners": {
+        "sgmrl": _LINEAR,
+        "pearl": {
+            "action_limit": 3.0,  # at 1, it takes a whole episode to reach a corner
+            "hidden_sizes": (64, 64),
+            "discount": 0.9,
+            "updates": 250,
+            "learning_rate": 0.003,
         },
     },
     "cheetah-vel": {
