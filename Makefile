@@ -9,7 +9,7 @@ RUNTIME := $(VENV)/.runtime-installed
 TOOLS := $(VENV)/.tools-installed
 BENCHMARKS := ml10 ml25 ml45 mt10 mt50 navigation corners bandit arms tabular \
 	cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
-STUDIES := ml10 ml10-plain ml45 ml1-reach ml1-reach-plain ml1-push ml1-pick-place \
+STUDIES := ml10 ml10-full ml10-plain ml45 ml1-reach ml1-reach-plain ml1-push ml1-pick-place \
 	navigation navigation-plain corners bandit arms arms-100 tabular three-pulls small-step \
 	small-navigation units cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
 report = $(BIN)/metarl report $(2) --out results/$(1)/report.md && \

@@ -107,7 +107,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/sgmrl": (LAST_TEST_ONLY, THREE),
     "ml10/rl2": (LAST_TEST_ONLY, THREE),
     "ml10/multitask": (LAST_TEST_ONLY, ONE),
-    "ml10-full/rl2": (LAST_TEST_ONLY | FULL_ML10, THREE),
+    "ml10-full/rl2": (LAST_TEST_ONLY | FULL_ML10, [2]),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
     # Its batch size was chosen on seed 1.
     "ml45/sgmrl": (LAST_TEST_ONLY | FULL_ML45, [2]),
@@ -162,7 +162,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
 # The others keep their first seed's weights.
 NO_WEIGHTS = (
     *("small-", "three-pulls", "arms-100", "units", "full-fisher", "projection"),
-    *("ml10/multitask", "ml1-reach-plain", "navigation-plain"),
+    *("ml10/multitask", "ml10-full", "ml1-reach-plain", "navigation-plain"),
     *(f"corners/{algo}" for algo in ("maml", "promp", *OTHER_METHODS)),
     *(f"bandit/{algo}" for algo in OTHER_METHODS),
     # These share the default's preset.
