@@ -107,7 +107,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/sgmrl": (LAST_TEST_ONLY, THREE),
     "ml10/rl2": (LAST_TEST_ONLY, THREE),
     "ml10/multitask": (LAST_TEST_ONLY, ONE),
-    "ml10-full/sgmrl": (LAST_TEST_ONLY | FULL_ML10, [2, 3]),
+    "ml10-full/sgmrl": (LAST_TEST_ONLY | FULL_ML10, THREE),
     "ml10-full/rl2": (LAST_TEST_ONLY | FULL_ML10, THREE),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
     # Its batch size was chosen on seed 1.
