@@ -57,10 +57,11 @@ def test_the_table_is_that_of_the_runs(monkeypatch):
     assert overview() == Path("results/README.md").read_text("utf-8"), "run `make report`"
 
 
-def test_make_announces_the_range_of_the_ml10_runs():
+@pytest.mark.parametrize("study", ["ml10", "ml10-full"])
+def test_make_announces_the_range_of_the_ml10_runs(study):
     ranges = []
     for name in ("evaluation-train.json", "evaluation.json"):
-        paths = ROOT.glob(f"results/ml10/sgmrl/*/{name}")
+        paths = ROOT.glob(f"results/{study}/sgmrl/*/{name}")
         tests = [json.loads(path.read_text()) for path in paths]
         percents = [100 * test["steps"][-1]["success_rate"] for test in tests]
         ranges.append(f"{min(percents):.0f}-{max(percents):.0f}%")
