@@ -166,9 +166,10 @@ NO_WEIGHTS = (
     *("ml10/multitask", "ml10-full", "ml1-reach-plain", "navigation-plain"),
     *(f"corners/{algo}" for algo in ("maml", "promp", *OTHER_METHODS)),
     *(f"bandit/{algo}" for algo in OTHER_METHODS),
+    *("navigation/promp", "navigation/cavia"),  # quick to train again
     # These share the default's preset.
     *(f"navigation/{algo}" for algo in ("maml", "anil", "multitask", "oracle")),
-    *("cheetah-dir/maml", "cheetah-vel/maml"),
+    *("cheetah-dir/maml", "cheetah-vel/maml", "tabular/maml"),
 )
 
 UNTRAINED = {"untrained": True, "steps": 0}
