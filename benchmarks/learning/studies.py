@@ -111,7 +111,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10-full/rl2": (LAST_TEST_ONLY | FULL_ML10, THREE),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
     # Its batch size was chosen on seed 1.
-    "ml45/sgmrl": (LAST_TEST_ONLY | FULL_ML45, [2]),
+    "ml45/sgmrl": (LAST_TEST_ONLY | FULL_ML45, [2, 3]),
     "ml1-reach/sgmrl": ({"evaluate_every": 30}, FIVE),
     "ml1-reach-plain/maml": (PLAIN_REACH | {"evaluate_every": 30}, FIVE),
     "ml1-push/sgmrl": (LAST_TEST_ONLY, [2, 3]),

@@ -45,11 +45,10 @@ _REACH = (_METAWORLD | _ML1 | _SHORT_SIGHTED) | {
     "ignore_observations": (*range(4, 18), *range(22, 36)),
 }
 _ONE_CLASS = _METAWORLD | _ML1 | _SHORT_SIGHTED | {"iterations": 100, "pre_adaptation_weight": 0.3}
-_ML10 = (_METAWORLD | _SHORT_SIGHTED) | {
+_MANY_CLASSES = (_METAWORLD | _SHORT_SIGHTED) | {
     "metaworld_features": True,
     "inner_lr": 0.03,
     "gae_lambda": 0.9,
-    "val_goals": 2,
 }
 _LOCOMOTION: Preset = {
     "iterations": 80,
@@ -143,10 +142,10 @@ PRESETS: dict[str, Preset] = {
     "ml1": _ONE_CLASS,
     "ml1-reach": _REACH,
     "ml1-push": _ONE_CLASS | {"inner_lr": 0.06, "max_kl": 0.03},
-    "ml10": _ML10,
+    "ml10": _MANY_CLASSES | {"val_goals": 2},
     # Every class is in every batch: steps on a third of them undo each other.
     "ml25": _METAWORLD | {"meta_batch_size": 25, "iterations": 80},
-    "ml45": _METAWORLD
+    "ml45": _MANY_CLASSES
     | {"meta_batch_size": 45, "episodes_per_task": 5, "iterations": 40, "evaluate_every": 13},
     "mt10": _METAWORLD | {"inner_steps": 0, "initial_kl_weight": 0.0, "iterations": 400},
     "mt50": _METAWORLD
