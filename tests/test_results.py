@@ -5,15 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from benchmarks.learning.classic_bandits import thompson, total_rewards, ucb
 from benchmarks.learning.overview import overview
 from benchmarks.learning.studies import all_runs
-from benchmarks.learning.training import Run, finish_all, round_log
+from benchmarks.learning.training import Run, deflate, finish_all, round_log
 from metarl import load_run
 from metarl.experiment import sweeps
 from metarl.experiment.config import resolve_config
 from metarl.sampling.mapper import InProcessMapper
+from metarl.store.checkpoints import load_tensors
 from metarl.store.config import read_config
 from tests.experiment.tiny_runs import contents, without_curves
 
@@ -99,6 +101,16 @@ def test_a_landed_log_is_rounded_but_for_its_counts_and_names(tmp_path):
     log.write_bytes(header + b"20010001,924.032146920709,,1.0,-2.622604355906333e-10\r\n")
     round_log(log)
     assert log.read_bytes() == header + b"20010001,924.032,,1.0,-2.6226e-10\r\n"
+
+
+def test_a_landed_checkpoint_is_smaller_and_holds_the_same(tmp_path):
+    path, weights, log = tmp_path / "checkpoint.pt", torch.arange(999.0).sin(), "0,1.5\n" * 9999
+    torch.save({"weights": weights, "log": log}, path)
+    size = path.stat().st_size
+    deflate(path)
+    content = load_tensors(path, "missing")
+    assert path.stat().st_size < size / 2
+    assert content["log"] == log and torch.equal(content["weights"], weights)
 
 
 def test_the_bar_keeps_the_iterations_of_a_run_that_has_landed(tmp_path):

@@ -1,8 +1,10 @@
 """Training runs as a sweep does, and landing each one whole in its folder."""
 
+import io
 import json
 import re
 import shutil
+import zipfile
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -47,6 +49,7 @@ def land(runs: Mapping[Path, Run], draft: Path) -> None:
     for file in draft.glob("evaluation*.json"):  # indenting every goal's score doubles them
         file.write_text(json.dumps(read_json(file), separators=(",", ":")) + "\n", "utf-8")
     round_log(draft / run_folder.PROGRESS)
+    deflate(draft / run_folder.CHECKPOINT)
     for pattern in REDUNDANT if run.keeps_weights else (*REDUNDANT, run_folder.CHECKPOINT):
         for file in draft.glob(pattern):
             file.unlink()
@@ -59,6 +62,15 @@ def round_log(path: Path) -> None:
     """Six digits draw the same curves in half the space. A checkpoint keeps its log exact."""
     rounded = DECIMAL_CELL.sub(lambda m: b"%r" % float(b"%.6g" % float(m[0])), path.read_bytes())
     path.write_bytes(rounded)
+
+
+def deflate(checkpoint: Path) -> None:
+    """torch writes a zip file without compression, and reads one with it."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(checkpoint) as source, zipfile.ZipFile(packed, "w") as target:
+        for entry in source.infolist():
+            target.writestr(entry, source.read(entry), zipfile.ZIP_DEFLATED)
+    run_folder.write_atomically(checkpoint, packed.getvalue())
 
 
 def evaluate(folder: Path, name: str, **arguments: Any) -> None:
