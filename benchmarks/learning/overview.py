@@ -56,7 +56,7 @@ mean, and each benchmark's report has every seed and class.
 
 Figures are those of the final checkpoint, before and after adaptation. Brackets are 95%
 bootstrap intervals over seeds. Steps and time are means per run: the wall time of training on
-one core, or two for ML45, without the final tests. The published Meta-World figures are **peaks**
+one core, without the final tests. The published Meta-World figures are **peaks**
 of runs set for 400M steps, averaged over ten seeds, on an **older version of the environments**."""
 PAPER_GOALS = """\
 The MAML paper's own 40 goals. Each ± is a standard error over those goals, as the paper's is;

@@ -144,7 +144,7 @@ PRESETS: dict[str, Preset] = {
     "ml1-push": _ONE_CLASS | {"inner_lr": 0.06, "max_kl": 0.03},
     "ml10": _MANY_CLASSES | {"val_goals": 2},
     # Every class is in every batch: steps on a third of them undo each other.
-    "ml25": _METAWORLD | {"meta_batch_size": 25, "iterations": 80},
+    "ml25": _MANY_CLASSES | {"meta_batch_size": 25, "iterations": 80},
     "ml45": _MANY_CLASSES
     | {"meta_batch_size": 45, "episodes_per_task": 5, "iterations": 40, "evaluate_every": 13},
     "mt10": _METAWORLD | {"inner_steps": 0, "initial_kl_weight": 0.0, "iterations": 400},
