@@ -148,6 +148,6 @@ def _figures(
             {"mode": "likeliest", "sample": "sampled"}[str(seeds[0].scoring)],
             str(steps),
             *(format_seeds(values, style) for values in (untrained, before, after)),
-            format_seeds(after - before, f"+{style}"),
+            format_seeds(after - before, f"+z{style}"),
             PUBLISHED.get((benchmark, split, steps), ""),
         ]

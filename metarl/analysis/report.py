@@ -158,7 +158,7 @@ class _Section:
                 *(label, _tasks(split), _MISSING if steps is None else str(steps)),
                 self._mean(before, style, *about, "before", steps=steps),
                 self._mean(after, style, *about, "after", steps=steps),
-                self._mean(after - before, f"+{style}", *about, "gain", steps=steps),
+                self._mean(after - before, f"+z{style}", *about, "gain", steps=steps),
                 self._record(middle, style, *about, "iqm", len(entries), steps=steps),
                 "; ".join(each).removeprefix(f"{_MISSING}: "),
             ]
