@@ -87,7 +87,7 @@ HUNDRED_PULLS: Settings = {
 }
 # Tests change no weight. On ML10 those of EVALUATIONS replace the run's own, alike for all.
 OWN_TESTS: Settings = {"cut_adaptation": False, "val_goals": 0}
-LAST_TEST_ONLY: Settings = {"evaluate_every": 0}
+LAST_TEST_ONLY: Settings = {"evaluate_every": 0}  # not even a final one: EVALUATIONS makes that
 # 20M steps each
 FULL_ML10: Settings = {"benchmark": "ml10", "iterations": 667}
 FULL_ML45: Settings = {"iterations": 297}
