@@ -10,7 +10,7 @@ import torch
 from benchmarks.learning.classic_bandits import thompson, total_rewards, ucb
 from benchmarks.learning.overview import overview
 from benchmarks.learning.studies import all_runs
-from benchmarks.learning.training import Run, deflate, finish_all, round_log
+from benchmarks.learning.training import Run, deflate, finish_all, round_log, shorten_evaluation
 from metarl import load_run
 from metarl.experiment import sweeps
 from metarl.experiment.config import resolve_config
@@ -101,6 +101,18 @@ def test_a_landed_log_is_rounded_but_for_its_counts_and_names(tmp_path):
     log.write_bytes(header + b"20010001,924.032146920709,,1.0,-2.622604355906333e-10\r\n")
     round_log(log)
     assert log.read_bytes() == header + b"20010001,924.032,,1.0,-2.6226e-10\r\n"
+
+
+def test_a_landed_evaluation_is_rounded_in_its_goals_returns_alone(tmp_path):
+    def summary(first_return):
+        goals = {"name": ["a", "b"], "average_return": [first_return, 2], "success_rate": None}
+        return {"steps": [{"average_return": 5 / 6, "per_goal": goals}], "seed": 123456789}
+
+    path = tmp_path / "evaluation.json"
+    path.write_text(json.dumps(summary(-1 / 3), indent=2))
+    shorten_evaluation(path)
+    assert json.loads(path.read_text()) == summary(-0.333333)
+    assert " " not in path.read_text()
 
 
 def test_a_landed_checkpoint_is_smaller_and_holds_the_same(tmp_path):

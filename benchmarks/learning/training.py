@@ -46,10 +46,11 @@ def land(runs: Mapping[Path, Run], draft: Path) -> None:
     run = runs[draft]
     for name, arguments in run.evaluations.items():
         evaluate(draft, name, **arguments)
-    for file in draft.glob("evaluation*.json"):  # indenting every goal's score doubles them
-        file.write_text(json.dumps(read_json(file), separators=(",", ":")) + "\n", "utf-8")
+    for file in draft.glob("evaluation*.json"):
+        shorten_evaluation(file)
     round_log(draft / run_folder.PROGRESS)
-    deflate(draft / run_folder.CHECKPOINT)
+    if run.keeps_weights:
+        deflate(draft / run_folder.CHECKPOINT)
     for pattern in REDUNDANT if run.keeps_weights else (*REDUNDANT, run_folder.CHECKPOINT):
         for file in draft.glob(pattern):
             file.unlink()
@@ -58,10 +59,22 @@ def land(runs: Mapping[Path, Run], draft: Path) -> None:
     shutil.move(draft, run.folder)
 
 
+def shorten_evaluation(path: Path) -> None:
+    """Most of the file is each goal's return, so those are rounded. Means and intervals are not."""
+    summary = read_json(path)
+    for scores in (step["per_goal"] for step in summary["steps"]):
+        scores["average_return"] = list(map(six_digits, scores["average_return"]))
+    path.write_text(json.dumps(summary, separators=(",", ":")) + "\n", "utf-8")
+
+
 def round_log(path: Path) -> None:
     """Six digits draw the same curves in half the space. A checkpoint keeps its log exact."""
-    rounded = DECIMAL_CELL.sub(lambda m: b"%r" % float(b"%.6g" % float(m[0])), path.read_bytes())
+    rounded = DECIMAL_CELL.sub(lambda m: b"%r" % six_digits(float(m[0])), path.read_bytes())
     path.write_bytes(rounded)
+
+
+def six_digits(value: float) -> float:
+    return float(f"{value:.6g}")
 
 
 def deflate(checkpoint: Path) -> None:
