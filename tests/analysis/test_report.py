@@ -32,11 +32,9 @@ def report(capsys):
     return report
 
 
-def save_evaluation(folder, returns, iterations):
-    steps = [
-        {"goals": 8, "average_return": value, "success_rate": None, "per_task": {}}
-        for value in returns
-    ]
+def save_evaluation(folder, values, iterations, measure="average_return"):
+    step = {"goals": 8, "average_return": 0, "success_rate": None, "per_task": {}}
+    steps = [step | {measure: value} for value in values]
     (folder / "evaluation-train.json").write_text(
         json.dumps({"steps": steps, "iterations": iterations})
     )
@@ -51,6 +49,12 @@ def test_the_last_row_counts_and_never_the_best(tmp_path, report):
         ["sgmrl", "training", "1", before, after, gain, after, "1: 20.00; 2: 40.00"]
     ]
     assert tables["Runs"][1] == ["sgmrl", "2", "3", "3,000", "15 s", "CSV row of iteration 2", "–"]
+
+
+def test_a_gain_that_rounds_to_zero_has_no_minus_sign(tmp_path, report):
+    run = write_log(tmp_path / "run", [0, 0, 20])
+    save_evaluation(run, [0.5, 0.4999, 0.49], iterations=3, measure="success_rate")
+    assert [row[5] for row in report(run)["Success"]] == ["+0.0%", "-1.0%"]
 
 
 def test_other_settings_make_other_groups_and_a_repeated_seed_counts_once(tmp_path, report):
