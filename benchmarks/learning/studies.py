@@ -87,7 +87,7 @@ HUNDRED_PULLS: Settings = {
 }
 # Tests change no weight. On ML10 those of EVALUATIONS replace the run's own, alike for all.
 OWN_TESTS: Settings = {"cut_adaptation": False, "val_goals": 0}
-LAST_TEST_ONLY: Settings = {"evaluate_every": 0}  # not even a final one: EVALUATIONS makes that
+NO_OWN_TESTS: Settings = {"evaluate_every": 0}  # EVALUATIONS tests the final checkpoint
 # 20M steps each
 FULL_ML10: Settings = {"benchmark": "ml10", "iterations": 667}
 FULL_ML45: Settings = {"iterations": 297}
@@ -104,18 +104,17 @@ ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 # Folder in results/: the settings, and the seeds. A folder names its benchmark and its algorithm,
 # unless the settings do.
 STUDIES: dict[str, tuple[Settings, Any]] = {
-    "ml10/sgmrl": (LAST_TEST_ONLY, THREE),
-    "ml10/rl2": (LAST_TEST_ONLY, THREE),
-    "ml10/multitask": (LAST_TEST_ONLY, ONE),
-    "ml10-full/sgmrl": (LAST_TEST_ONLY | FULL_ML10, THREE),
-    "ml10-full/rl2": (LAST_TEST_ONLY | FULL_ML10, THREE),
+    **{f"ml10/{algo}": (NO_OWN_TESTS, THREE) for algo in ("sgmrl", "maml", "rl2")},
+    "ml10/multitask": (NO_OWN_TESTS, ONE),
+    "ml10-full/sgmrl": (NO_OWN_TESTS | FULL_ML10, THREE),
+    "ml10-full/rl2": (NO_OWN_TESTS | FULL_ML10, THREE),
     "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
     # Its batch size was chosen on seed 1.
-    "ml45/sgmrl": (LAST_TEST_ONLY | FULL_ML45, [2, 3]),
+    **{f"ml45/{algo}": (NO_OWN_TESTS | FULL_ML45, [2, 3]) for algo in ESTIMATORS[:2]},
     "ml1-reach/sgmrl": ({"evaluate_every": 30}, FIVE),
     "ml1-reach-plain/maml": (PLAIN_REACH | {"evaluate_every": 30}, FIVE),
-    "ml1-push/sgmrl": (LAST_TEST_ONLY, [2, 3]),
-    "ml1-pick-place/sgmrl": (LAST_TEST_ONLY, [1, 2]),
+    "ml1-push/sgmrl": (NO_OWN_TESTS, [2, 3]),
+    "ml1-pick-place/sgmrl": (NO_OWN_TESTS, [1, 2]),
     # Without hidden layers ANIL is MAML, and PEARL needs continuous actions.
     **{
         f"bandit/{algo}": ({}, FIVE)
@@ -169,7 +168,7 @@ NO_WEIGHTS = (
     *("navigation/promp", "navigation/cavia"),  # quick to train again
     # These share the default's preset.
     *(f"navigation/{algo}" for algo in ("maml", "anil", "multitask", "oracle")),
-    *("cheetah-dir/maml", "cheetah-vel/maml", "tabular/maml"),
+    *(f"{name}/maml" for name in ("cheetah-dir", "cheetah-vel", "tabular", "ml10", "ml45")),
 )
 
 UNTRAINED = {"untrained": True, "steps": 0}
