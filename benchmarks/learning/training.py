@@ -51,7 +51,9 @@ def land(runs: Mapping[Path, Run], draft: Path) -> None:
     round_log(draft / run_folder.PROGRESS)
     if run.keeps_weights:
         deflate(draft / run_folder.CHECKPOINT)
-    for pattern in REDUNDANT if run.keeps_weights else (*REDUNDANT, run_folder.CHECKPOINT):
+    else:
+        (draft / run_folder.CHECKPOINT).unlink()
+    for pattern in REDUNDANT:
         for file in draft.glob(pattern):
             file.unlink()
     shutil.rmtree(draft / run_folder.SHELF, ignore_errors=True)  # PEARL's replay
