@@ -77,19 +77,20 @@ def test_the_classic_bandits_earn_what_the_rl2_paper_reports():
         assert total_rewards(rule, means, pulls).mean() == pytest.approx(published, rel=0.03)
 
 
-def test_a_run_lands_whole_or_not_at_all_and_is_not_made_twice(monkeypatch, tmp_path):
+@pytest.mark.parametrize("weights", [True, False])
+def test_a_run_lands_whole_or_not_at_all_and_is_not_made_twice(weights, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sweeps, "WorkerMapper", lambda family, _: InProcessMapper(family))
     settings = {"benchmark": "bandit", "iterations": 1, "meta_batch_size": 2, "evaluate_every": 0}
-    run = Run(Path("results/seed-1"), settings, {"evaluation": {"steps": -1}})
+    run = Run(Path("results/seed-1"), settings, {"evaluation": {"steps": -1}}, weights)
     with without_curves():
         with pytest.raises(SystemExit, match="steps must be at least 0"):
             finish_all([run])
         assert not run.folder.exists()
         finish_all([run._replace(evaluations={"evaluation": {"goals": 2}})])
     files = contents(run.folder)
-    names = {"checkpoint.pt", "config.json", "metadata.json", "progress.csv", "evaluation.json"}
-    assert files.keys() == names
+    names = {"config.json", "metadata.json", "progress.csv", "evaluation.json"}
+    assert files.keys() == names | ({"checkpoint.pt"} if weights else set())
     round_log(run.folder / "progress.csv")  # which landing has done, so it changes nothing
     finish_all([run])
     assert contents(run.folder) == files
