@@ -105,6 +105,7 @@ ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 # unless the settings do.
 STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/sgmrl": (NO_OWN_TESTS, THREE),
+    "ml10/maml": (NO_OWN_TESTS, THREE),
     "ml10/rl2": (NO_OWN_TESTS, THREE),
     "ml10/multitask": (NO_OWN_TESTS, ONE),
     "ml10-full/sgmrl": (NO_OWN_TESTS | FULL_ML10, THREE),
@@ -169,7 +170,7 @@ NO_WEIGHTS = (
     *("navigation/promp", "navigation/cavia"),  # quick to train again
     # These share the default's preset.
     *(f"navigation/{algo}" for algo in ("maml", "anil", "multitask", "oracle")),
-    *(f"{name}/maml" for name in ("cheetah-dir", "cheetah-vel", "tabular", "ml45")),
+    *(f"{name}/maml" for name in ("cheetah-dir", "cheetah-vel", "tabular", "ml10", "ml45")),
 )
 
 UNTRAINED = {"untrained": True, "steps": 0}
