@@ -28,6 +28,10 @@ class RunError(RuntimeError):
     """A fault that stops a run under way. The last checkpoint stays good."""
 
 
+class UnstableSimulation(RunError):
+    """The physics blew up. Other actions on the same task will most likely not do so."""
+
+
 @contextmanager
 def refusing_exit(culprit: str) -> Iterator[None]:
     """`sys.exit(0)` in a user's code would end the run as if it had succeeded."""

@@ -22,6 +22,7 @@ class Stream(IntEnum):
     EVALUATION = 3
     VALIDATION = 4
     FIXED_TASKS = 5
+    REDRAWN = 6
 
 
 def generator(seed: Seed) -> np.random.Generator:

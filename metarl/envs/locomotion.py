@@ -12,7 +12,7 @@ import numpy as np
 
 from metarl.envs.base import BatchedEnv, Outcomes, Split, Step, Task, TaskFamily
 from metarl.envs.camera import TrackingCamera
-from metarl.errors import RunError, UsageError, unknown_choice
+from metarl.errors import UnstableSimulation, UsageError, unknown_choice
 from metarl.spec import EnvSpec
 
 DIRECTIONS = {"forward": 1.0, "backward": -1.0}
@@ -236,7 +236,7 @@ class _LocomotionBatch(BatchedEnv):
         """On a bad number MuJoCo resets the state and carries on, which would pass for a jump."""
         if self._warnings.any():
             warning = mujoco.mjtWarning(int(self._warnings.any(axis=0).argmax())).name
-            raise RunError(
+            raise UnstableSimulation(
                 f"the {self._family.name} simulation became unstable ({warning}) at step "
                 f"{len(self._x_history)} of task {self._task.name} ({self._task.value:g})"
             )

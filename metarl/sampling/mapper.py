@@ -15,12 +15,13 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from metarl.envs.base import BATCH_THREADS, Task, TaskFamily
-from metarl.errors import RunError, UsageError, refusing_exit
+from metarl.errors import RunError, UnstableSimulation, UsageError, note, refusing_exit
 from metarl.inputs.pickling import pickled
-from metarl.seeding import Seed
+from metarl.seeding import Seed, Stream
 
 Result = TypeVar("Result")
 TaskFunction = Callable[[TaskFamily, Task, Seed], Result]
+REDRAWS = 2
 # The last is for Apple's Accelerate, which can be limited in no other way.
 THREAD_LIMITS = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
@@ -87,6 +88,20 @@ def read_answer(reply: bytes) -> Any:
     return result
 
 
+def _redrawing(
+    function: TaskFunction[Result], family: TaskFamily, task: Task, seed: Seed
+) -> Result:
+    """`function`, on other seeds if the physics blows up: a resume would only repeat the fault."""
+    current = seed
+    for attempt in range(REDRAWS):
+        try:
+            return function(family, task, current)
+        except UnstableSimulation as error:
+            note(f"warning: {error}. The task's episodes are drawn again")
+            current = (seed[0], Stream.REDRAWN, attempt, *seed[1:])
+    return function(family, task, current)
+
+
 class TaskMapper(ABC):
     """Runs jobs on one task family. Where they run never changes their results."""
 
@@ -102,7 +117,7 @@ class TaskMapper(ABC):
         on_result: Callable[[], object] = lambda: None,
     ) -> list[Result]:
         """`function(family, task, (*seed, slot))` for the task in each slot, in order."""
-        results = {}
+        results, function = {}, functools.partial(_redrawing, function)
         jobs = [Job(function, task, (*seed, slot)) for slot, task in enumerate(tasks)]
         for slot, result in self.run(jobs):
             results[slot] = result

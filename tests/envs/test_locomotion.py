@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from metarl.envs.locomotion import Locomotion
-from metarl.errors import RunError, UsageError
+from metarl.errors import UnstableSimulation, UsageError
 from tests.envs.playback import play
 
 STOCK = {"cheetah": "HalfCheetah-v5", "ant": "Ant-v5", "walker": "Walker2d-v5"}
@@ -104,7 +104,7 @@ def test_instability_names_the_task_and_spares_later_episodes(tmp_path, monkeypa
     batch = family.start(family.as_task("backward"), 2, np.random.default_rng(0))
     batch.reset()
     batch._states[1].qvel[3] = 1e12
-    with pytest.raises(RunError, match=r"cheetah-dir.*unstable.*BADQVEL.*task backward"):
+    with pytest.raises(UnstableSimulation, match=r"cheetah-dir.*unstable.*BADQVEL.*task backward"):
         batch.step(np.zeros((2, 6), np.float32))
     assert np.isfinite(play(family, 1, np.zeros((2, 3, 6))).rewards).all()
 

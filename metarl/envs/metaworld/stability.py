@@ -5,11 +5,11 @@ import warnings
 import mujoco
 
 from metarl.envs.base import Task
-from metarl.errors import RunError
+from metarl.errors import UnstableSimulation
 
 
 class StabilityGuard:
-    """A reusable context that raises `RunError` if the simulation of `task` blows up inside it.
+    """A reusable context that raises `UnstableSimulation` if `task` blows up inside it.
 
     Left alone, MuJoCo writes to MUJOCO_LOG.TXT, resets the state and carries on.
     """
@@ -28,5 +28,5 @@ class StabilityGuard:
             message = f"MuJoCo, in {self._task.name} with goal {self._task.value}: "
             message += self._messages.pop(0)
             if "unstable" in message:
-                raise RunError(message)
+                raise UnstableSimulation(message.rstrip("."))
             warnings.warn(message, RuntimeWarning, stacklevel=2)

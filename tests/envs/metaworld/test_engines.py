@@ -13,7 +13,7 @@ import pytest
 
 from metarl.envs.metaworld import ENGINES, MetaWorldFamily
 from metarl.envs.metaworld import family as family_module
-from metarl.errors import RunError, UsageError
+from metarl.errors import UnstableSimulation, UsageError
 from metarl.sampling.mapper import Job
 from tests.envs.metaworld.episodes import assert_identical, random_actor, replay, stock_episodes
 
@@ -107,7 +107,7 @@ def test_instability_names_the_task_and_leaves_no_trace(engine, tmp_path, monkey
     poisoned = ACTIONS.copy()
     poisoned[1, 5, 0] = np.nan
     for _ in range(2):  # MuJoCo warns only once for each simulation
-        with pytest.raises(RunError, match=r"push-v3.*unstable"):
+        with pytest.raises(UnstableSimulation, match=r"push-v3.*unstable"):
             replay(family, task, poisoned)
     assert not list(tmp_path.iterdir())
     assert mujoco.get_mju_user_warning() is None
