@@ -117,8 +117,9 @@ class TaskMapper(ABC):
         on_result: Callable[[], object] = lambda: None,
     ) -> list[Result]:
         """`function(family, task, (*seed, slot))` for the task in each slot, in order."""
-        results, function = {}, functools.partial(_redrawing, function)
-        jobs = [Job(function, task, (*seed, slot)) for slot, task in enumerate(tasks)]
+        results = {}
+        redrawing = functools.partial(_redrawing, function)
+        jobs = [Job(redrawing, task, (*seed, slot)) for slot, task in enumerate(tasks)]
         for slot, result in self.run(jobs):
             results[slot] = result
             on_result()
