@@ -16,6 +16,10 @@ class EnvSpec:
     max_episode_length: int
     discrete: bool = False
     action_parts: tuple[int, ...] = ()  # of several choices at once: each one's number of options
+    # The lowest and the highest continuous action, where a policy's ±1 is to stand for those.
+    action_bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+    # The observation space as plain data, which gives `flatten` without the environment.
+    layout: Any = field(default=None, compare=False, repr=False)
     # From an environment's own observation, such as a dict, to that vector.
     flatten: Callable[[Any], Any] | None = field(default=None, compare=False, repr=False)
 

@@ -25,14 +25,43 @@ def env_spec(observations: Any, actions: Any, horizon: int) -> EnvSpec:
         parts = tuple(actions.nvec.ravel().tolist())
     elif isinstance(actions, spaces.MultiBinary):
         parts = (2,) * spaces.flatdim(actions)
+    bounds = None
+    if isinstance(actions, spaces.Box):
+        bounds = tuple(actions.low.ravel().tolist()), tuple(actions.high.ravel().tolist())
     return EnvSpec(
         observation_size=spaces.flatdim(observations),
         action_size=sum(parts) or int(spaces.flatdim(actions)),
         max_episode_length=horizon,
         discrete=not isinstance(actions, spaces.Box),
         action_parts=parts,
+        action_bounds=bounds,
+        layout=layout_of(observations),
         flatten=partial(flatten, observations),
     )
+
+
+def layout_of(space: Any) -> Any:
+    """What `flatten` needs of an observation space, as plain data."""
+    if isinstance(space, spaces.Dict):
+        return "dict", [(key, layout_of(part)) for key, part in space.items()]
+    if isinstance(space, spaces.Tuple):
+        return "tuple", [layout_of(part) for part in space]
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        return "choices", (np.ravel(sizes).tolist(), np.ravel(space.start).tolist())
+    return "numbers", math.prod(space.shape)
+
+
+def space_of(layout: Any) -> Any:
+    """A space that flattens observations as the one with this layout does."""
+    kind, content = layout
+    if kind == "dict":
+        return spaces.Dict([(key, space_of(part)) for key, part in content])
+    if kind == "tuple":
+        return spaces.Tuple(map(space_of, content))
+    if kind == "choices":
+        return spaces.MultiDiscrete(content[0], start=content[1])
+    return spaces.Box(-np.inf, np.inf, (content,), np.float64)
 
 
 def space_misfits(observations: Any, actions: Any, owner: str) -> Iterator[str]:
