@@ -35,7 +35,7 @@ def set_seed(seed: int) -> None:
     """Seed Python, NumPy and torch, and every runner created from now on."""
     global _run_seed
     _run_seed = operator.index(seed)
-    _seed_globals(_run_seed)
+    seed_globals(_run_seed)
     torch.cuda.manual_seed_all(_run_seed)  # kept until CUDA starts
 
 
@@ -47,11 +47,18 @@ def get_seed() -> int:
 @contextmanager
 def seeded_globals(rng: np.random.Generator) -> Iterator[None]:
     """Seed the global generators from `rng` for a block of code that may draw from them."""
+    with restored_globals():
+        seed_globals(int(rng.integers(2**32)))
+        yield
+
+
+@contextmanager
+def restored_globals() -> Iterator[None]:
+    """Leave the global generators as the block found them."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     # Asking for a GPU's state would start CUDA, in workers too.
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
     with torch.random.fork_rng(gpus):
-        _seed_globals(int(rng.integers(2**32)))
         try:
             yield
         finally:
@@ -59,7 +66,7 @@ def seeded_globals(rng: np.random.Generator) -> Iterator[None]:
             np.random.set_state(numpy_state)
 
 
-def _seed_globals(seed: int) -> None:
+def seed_globals(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed)
     torch.default_generator.manual_seed(seed)

@@ -49,7 +49,7 @@ def test_set_task_update_closes_an_environment_of_another_type():
 @pytest.mark.parametrize("env", [Line, lambda: Line(), Line(), wrappers.TimeLimit(Line(), 9)])
 def test_clipping_termination_truncation_and_success(env):
     family = as_family(env)
-    assert family.spec == EnvSpec(1, 1, 6)
+    assert family.spec == EnvSpec(1, 1, 6, action_bounds=((-2,), (2,)))
     episodes = play(family, 3, np.array([[9, 1, 1], [-2, -1, 2], [0, 0, 1]])[..., None])
     assert episodes.observations[..., 0].tolist() == [[0, 2, 3, 3], [0, -2, -3, -3], [0, 0, 0, 1]]
     assert episodes.rewards.tolist() == [[-1, 0, 0], [-5, -6, 0], [-3, -3, -2]]
@@ -134,6 +134,35 @@ def test_episodes_differ_from_each_other_but_not_between_workers(draw):
     fresh = play(pickle.loads(cloudpickle.dumps(family)), 9, STAND_STILL).observations
     assert_array_equal(used, fresh)
     assert len(set(used[:, 0, 0])) == 3
+
+
+def draws_everywhere():
+    """What each source gives in `set_task`, `reset` and `step`, over two episodes of one task."""
+    seen = []
+
+    def drawing(method):
+        def draw_first(self, *args, **kwargs):
+            seen.extend(draw(self) for draw in DRAWS.values())
+            seen.extend([self.action_space.sample()[0], self.own.random()])
+            seen.append(pickle.loads(pickle.dumps(self.np_random)).spawn(1)[0].random())
+            return getattr(Line, method)(self, *args, **kwargs)
+
+        return draw_first
+
+    def construct(self):
+        Line.__init__(self)
+        self.own = random.Random()
+
+    methods = {method: drawing(method) for method in ("set_task", "reset", "step")}
+    family = as_family(line_with(__init__=construct, **methods))
+    seen.clear()
+    play(family, family.sample_tasks(1, rng(0))[0], STAND_STILL[:2])
+    return np.reshape(seen, (-1, len(DRAWS) + 3))
+
+
+def test_every_draw_is_the_one_that_stored_runs_trained_with():
+    released = [19.5234, 19.244, 14.0711, 14.3903, 20.5655, 10.6665, 19.4311, 21.6459]
+    np.testing.assert_allclose(np.arange(1, 9) @ draws_everywhere(), released, atol=1e-4)
 
 
 def test_an_environment_cannot_write_into_the_task():

@@ -10,6 +10,8 @@ from metarl.envs.adapters.spaces import Misfit, flatten, into_space, number, sho
 from metarl.envs.base import BatchedEnv, Outcomes, Step
 from metarl.errors import RunError, UsageError
 
+_MAPPINGS = (dict, Mapping)  # the slow test last
+
 
 class GymnasiumBatch(BatchedEnv):
     """One episode from each of `envs`, whose task is already set. `source` names both in errors."""
@@ -84,8 +86,9 @@ class GymnasiumBatch(BatchedEnv):
         self._rewards[-1][k] = number(reward)
         self._terminated[k] = truth(terminated, "terminated")
         self._truncated[k] = truth(truncated, "truncated")
-        for key in self._info_sums.keys() & info.keys():
-            self._info_sums[key][:, k] += number(info[key], f"info[{key!r}]"), 1
+        for key, sums in self._info_sums.items():
+            if key in info:
+                sums[:, k] += number(info[key], f"info[{key!r}]"), 1
         if "success" in info:
             self._reports_success = True
             self._successes[-1][k] = truth(info["success"], 'info["success"]')
@@ -93,13 +96,13 @@ class GymnasiumBatch(BatchedEnv):
 
 def read_reset(result: Any) -> Any:
     """The observation."""
-    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], _MAPPINGS)):
         raise Misfit("a bare observation, and must return (observation, info)")
     return result[0]
 
 
 def read_step(result: Any) -> tuple[Any, ...]:
-    if isinstance(result, tuple) and len(result) == 5 and isinstance(result[4], Mapping):
+    if isinstance(result, tuple) and len(result) == 5 and isinstance(result[4], _MAPPINGS):
         return result
     is_old_gym = isinstance(result, tuple) and len(result) == 4
     found = "old gym's 4 values" if is_old_gym else shown(result)

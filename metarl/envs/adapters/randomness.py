@@ -2,7 +2,7 @@
 
 import random
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,20 +36,47 @@ def repeatable_construction() -> Iterator[None]:
         seeding.np_random = unseeded
 
 
-def seed_environment(env: Any, rng: np.random.Generator) -> None:
+def draw_seeds(rng: np.random.Generator, count: int = 1) -> list[list[int]]:
+    """For each of `count` environments, the seeds of `np_random` and of its two spaces."""
+    return rng.integers(2**31, size=(count, 3)).tolist()
+
+
+def seed_environment(env: Any, seeds: Sequence[int]) -> None:
     """Seed `np_random`, and in every wrapper too the spaces and any generator in an attribute."""
-    own_seed, observation_seed, action_seed = rng.integers(2**31, size=3).tolist()
+    own_seed, observation_seed, action_seed = seeds
     core = getattr(env, "unwrapped", env)
     for depth, layer in enumerate(layers(env)):
         for name, value in list(getattr(layer, "__dict__", {}).items()):
             if isinstance(value, _GENERATORS) and not (layer is core and name in _SEEDED_BELOW):
                 _reseed(value, [own_seed, depth, zlib.crc32(name.encode())])
-        if hasattr(type(layer), "np_random") and not isinstance(layer, gymnasium.Env):  # old gym
+        if not isinstance(layer, gymnasium.Env) and hasattr(type(layer), "np_random"):  # old gym
             layer.np_random = np.random.default_rng([own_seed, depth])
-    core.np_random = np.random.default_rng(own_seed)
+    core.np_random = _LazyGenerator(own_seed)
     for name, seed in (("observation_space", observation_seed), ("action_space", action_seed)):
         if isinstance(space := getattr(core, name, None), gymnasium.Space):
-            space.seed(seed)
+            if type(space).seed is gymnasium.Space.seed:
+                space._np_random = _LazyGenerator(seed)
+            else:
+                space.seed(seed)
+
+
+class _Generator(np.random.Generator):
+    """An object's class can be changed to one written in Python, but not to NumPy's own."""
+
+
+class _LazyGenerator(_Generator):
+    """`default_rng(seed)`, built at its first use.
+
+    An episode gets six and seldom uses one, and building them takes longer than a short episode.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+
+    def __getattribute__(self, name: str) -> Any:
+        self.__class__ = _Generator  # type: ignore[assignment]
+        _Generator.__init__(self, np.random.PCG64(self._seed))
+        return getattr(self, name)
 
 
 def _reseed(value: Any, seed: list[int]) -> None:

@@ -13,6 +13,9 @@ from gymnasium import spaces
 from metarl.spec import EnvSpec
 
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+_INTEGERS = (int, np.integer)
+_FLAGS = (bool, np.bool_, type(None))
+_NUMBERS = (float, int, np.floating, np.integer, Real)  # the slow test last
 
 
 class Misfit(ValueError):
@@ -76,6 +79,18 @@ def space_misfits(observations: Any, actions: Any, owner: str) -> Iterator[str]:
 
 def flatten(space: Any, value: Any) -> np.ndarray:
     """An observation as a (D,) vector. Choices become one-hot."""
+    # The two usual cases come first, since this runs at every step of every episode.
+    if isinstance(space, spaces.Box) and type(value) is np.ndarray:
+        if value.shape == space.shape and value.dtype.kind == space.dtype.kind == "f":
+            return value.astype(space.dtype).ravel()
+    elif (
+        isinstance(space, spaces.Discrete)
+        and isinstance(value, _INTEGERS)
+        and 0 <= (choice := int(value) - int(space.start)) < space.n
+    ):
+        one_hot = np.zeros(space.n)
+        one_hot[choice] = 1
+        return one_hot
     if isinstance(space, spaces.Dict | spaces.Tuple):
         try:
             parts = [(part, value[key]) for key, part in _parts(space)]
@@ -109,7 +124,7 @@ def into_space(space: Any, actions: np.ndarray) -> np.ndarray:
 
 def truth(value: Any, label: str) -> bool:
     """A flag. `bool` alone would take NaN, 0.2 and "False" for True."""
-    if value is None or isinstance(value, bool | np.bool_):
+    if isinstance(value, _FLAGS):
         return bool(value)
     array = np.asarray(value)
     if array.size != 1 or array.dtype.kind not in "biuf" or array.item() not in (0, 1):
@@ -118,7 +133,7 @@ def truth(value: Any, label: str) -> bool:
 
 
 def number(value: Any, label: str = "the reward") -> float:
-    if not isinstance(value, Real) and (
+    if not isinstance(value, _NUMBERS) and (
         np.ndim(value) or np.asarray(value).dtype.kind not in "biuf"
     ):
         raise Misfit(f"{label} {shown(value)}, which must be one number")

@@ -21,13 +21,13 @@ from metarl.envs.adapters.inspection import (
 )
 from metarl.envs.adapters.lockstep import GymnasiumBatch
 from metarl.envs.adapters.misfits import draw_values, find_misfits, takes_split
-from metarl.envs.adapters.randomness import repeatable_construction, seed_environment
+from metarl.envs.adapters.randomness import draw_seeds, repeatable_construction, seed_environment
 from metarl.envs.adapters.spaces import Misfit, env_spec, flatten, number, shown
 from metarl.envs.base import SPLITS, BatchedEnv, Split, Task, TaskFamily
 from metarl.errors import Misfits, UsageError, refusing_exit
 from metarl.inputs.arguments import signature_of
 from metarl.inputs.importing import import_path
-from metarl.seeding import seeded_globals
+from metarl.seeding import restored_globals, seed_globals, seeded_globals
 
 # Evaluation finds the task classes by drawing this many tasks, at most this many times.
 _SURVEY_SIZE = 256
@@ -119,19 +119,22 @@ class GymnasiumFamily(TaskFamily):
             if self._render_env is None:
                 self._render_env = self._build(render=True)
             envs[0] = self._render_env
-        for env in envs:
-            task_rng = np.random.default_rng(task.seed if isinstance(task, _SeededTask) else 0)
-            seed_environment(env, task_rng)
-            with seeded_globals(task_rng):
+        task_rng = np.random.default_rng(task.seed if isinstance(task, _SeededTask) else 0)
+        (task_seeds,), global_seed = draw_seeds(task_rng), int(task_rng.integers(2**32))
+        with restored_globals():
+            for env in envs:
+                seed_environment(env, task_seeds)
+                seed_globals(global_seed)
                 # A copy, because an environment may write into the task that it is given.
                 required_method(env, "set_task")(copy.deepcopy(task.value))
-            seed_environment(env, rng)  # episodes must differ even where reset() ignores its seed
+        for env, seeds in zip(envs, draw_seeds(rng, episodes), strict=True):
+            seed_environment(env, seeds)  # episodes must differ even where reset() ignores its seed
         source = f"{self._class_name} in task {shown(task.value)}"
         return GymnasiumBatch(envs, rng, source, self.logged_info)
 
     def _draw(self, count: int, rng: np.random.Generator, split: Split) -> list[Task]:
         env = self._task_source()
-        seed_environment(env, rng)
+        seed_environment(env, *draw_seeds(rng))
         with seeded_globals(rng), refusing_exit(f"{self._class_name}.sample_tasks"):
             values = draw_values(env, count, split)
         seeds = rng.integers(2**63, size=count).tolist()
@@ -173,7 +176,7 @@ class GymnasiumFamily(TaskFamily):
             )
         rng = np.random.default_rng(0)
         if hasattr(probe, "step"):
-            seed_environment(probe, rng)
+            seed_environment(probe, *draw_seeds(rng))
         with seeded_globals(rng), refusing_exit(self._class_name):
             if misfits := find_misfits(probe, horizon):
                 raise Misfits(misfits)
@@ -192,7 +195,7 @@ class GymnasiumFamily(TaskFamily):
     def _first_step(self, env: Any, task: Task) -> bytes:
         """Its observation and reward, with every seed fixed."""
         rng = np.random.default_rng(0)
-        seed_environment(env, rng)
+        seed_environment(env, *draw_seeds(rng))
         with seeded_globals(rng), refusing_exit(self._class_name):
             required_method(env, "set_task")(copy.deepcopy(task.value))
             env.reset(seed=0)
