@@ -1,11 +1,8 @@
 """Meta-reinforcement learning: SG-MRL, MAML and their relatives. docs/api.md lists the exports."""
 
 import os
-import sys
 
 import lazy_loader
-
-from metarl._released import Forwarder
 
 __version__ = "0.2.0"
 
@@ -14,4 +11,3 @@ __version__ = "0.2.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 # Results depend on the number of BLAS threads, and Apple's reads it once, when NumPy loads.
 os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
-sys.meta_path.append(Forwarder())

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.kills import wait_until
 from metarl.cli import main
+from tests.experiment.processes import wait_until
 from tests.experiment.tiny_runs import python
 
 ROOT = Path(__file__).parents[1]

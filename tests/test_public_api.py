@@ -1,7 +1,6 @@
-"""What has been released keeps working, and what is public is named."""
+"""What is public works and is named."""
 
 import ast
-import importlib
 import re
 import subprocess
 import sys
@@ -12,28 +11,12 @@ import pytest
 import torch
 
 import metarl
-from metarl._released import MODULES
 from tests.algos.toys import Sides, sample
 
 ROOT = Path(__file__).parents[1]
-RELEASED = ROOT / "tests/fixtures/released"
 
 
-@pytest.mark.parametrize("line", (RELEASED / "names.txt").read_text().splitlines()[1:])
-def test_a_released_name_imports(line):
-    module, *names = line.split()
-    found = importlib.import_module(module)
-    for name in names:
-        assert getattr(found, name) is getattr(metarl, name, getattr(found, name))
-
-
-def test_every_old_module_forwards_to_one_that_exists():
-    for old in MODULES:
-        assert not ROOT.joinpath("metarl", *old.split(".")).with_suffix(".py").exists()
-        assert importlib.import_module(f"metarl.{old}")
-
-
-def test_the_released_hooks_are_called():
+def test_the_hooks_of_a_subclass_are_called():
     class Hooked(metarl.MAML):
         defaults = metarl.MAML.defaults | {"inner_lr": 0.25}
         inner_objective = staticmethod(lambda log_probs, phase: 0 * log_probs.sum())
@@ -48,15 +31,6 @@ def test_the_released_hooks_are_called():
     columns = algo.train_once(sample(algo, Sides()))
     assert (algo.learner.inner_lr, columns["InnerKL"]) == (0.25, 0)
     assert columns["GaussianMLPPolicy/LossBefore"] == pytest.approx(-7, abs=1e-5)
-
-
-@pytest.mark.slow
-def test_a_released_launcher_still_trains(tmp_path):
-    command = [sys.executable, RELEASED / "bandit_launcher.py", "--iterations", "1"]
-    source = Path(command[1]).read_text().replace("final_test_goals=1000", "final_test_goals=9")
-    (tmp_path / "launcher.py").write_text(source)
-    subprocess.run([command[0], "launcher.py", *command[2:]], cwd=tmp_path, check=True)
-    assert metarl.load_run(tmp_path / "runs/bandit/sgmrl/seed-1").iterations == 1
 
 
 def test_every_export_is_visible_to_type_checkers_and_in_the_reference():

@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks.kills import outcome, read_events, read_rows
 from metarl import MAMLSettings, PolicySettings
 from metarl.inputs.settings import alternatives, flag
 from metarl.logs.csv_writer import unescape
 from metarl.store.config import Config
 from tests.experiment.faulty_envs import OddlyNamed
+from tests.experiment.outcomes import outcome, read_events, read_rows
 from tests.experiment.tiny_runs import (
     TINY,
     contents,

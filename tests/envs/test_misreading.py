@@ -18,13 +18,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import metarl as library
-from benchmarks.kills import outcome, read_rows
 from metarl import CategoricalMLPPolicy, RunError, UsageError, as_family, make_family
 from metarl.envs.adapters.spaces import flatten
 from metarl.envs.repeatability import unrepeatable
 from metarl.sampling.rollout import rollout
 from tests.envs.playback import play
 from tests.envs.sample_envs import Line, line_with
+from tests.experiment.outcomes import outcome, read_rows
 from tests.experiment.tiny_runs import ROOT, metarl, refusal, train, train_arguments, without_curves
 
 STAND_STILL = np.zeros((4, 2, 1))

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 import metarl
-from benchmarks.kills import outcome, read_rows
 from metarl.store.checkpoints import load_checkpoint
 from tests.envs.sample_envs import Line
+from tests.experiment.outcomes import outcome, read_rows
 from tests.experiment.tiny_runs import refusal, without_curves
 
 TINY = {"meta_batch_size": 2, "episodes_per_task": 3, "max_episode_length": 4, "workers": 1}

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from benchmarks.kills import outcome
 from metarl.errors import UsageError
 from metarl.experiment.config import resolve_config
+from tests.experiment.outcomes import outcome
 from tests.experiment.tiny_runs import metarl, train, without_curves
 
 TEXT = json.dumps({"benchmark": "bandit", "inner_lr": 0.25, "init_from": "é"}, indent=2)

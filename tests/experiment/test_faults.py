@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.kills import outcome
 from metarl.experiment.runner import LocalRunner
 from metarl.sampling.mapper import WorkerError
 from metarl.store.checkpoints import load_checkpoint
 from metarl.store.run_folder import EVENTS
+from tests.experiment.outcomes import outcome
 from tests.experiment.tiny_runs import metarl, train, train_arguments, without_curves
 
 pytestmark = pytest.mark.slow

@@ -12,11 +12,12 @@ import pytest
 import torch
 
 import metarl as library
-from benchmarks.kills import outcome, read_rows, wait_until
 from metarl import MAML, GaussianMLPPolicy, LocalRunner, UsageError, load_run, make_family
 from metarl.sampling.trials import run_trial
 from metarl.store.checkpoints import load_checkpoint
 from tests.experiment import plugins
+from tests.experiment.outcomes import outcome, read_rows
+from tests.experiment.processes import wait_until
 from tests.experiment.tiny_runs import (
     ROOT,
     metarl,

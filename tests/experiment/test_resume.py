@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from benchmarks.kills import outcome, read_events, read_rows
 from metarl.algos import ALGORITHMS
 from metarl.algos.gradient.maml import META_OPTIMIZERS
 from metarl.store.run_folder import EVENTS
+from tests.experiment.outcomes import outcome, read_events, read_rows
 from tests.experiment.tiny_runs import (
     metarl,
     python,

@@ -9,7 +9,6 @@ import pytest
 import torch
 from dowel import logger, tabular
 
-from benchmarks.kills import outcome, read_events, read_rows
 from metarl import (
     MAML,
     GaussianMLPPolicy,
@@ -23,6 +22,7 @@ from metarl import (
 )
 from metarl.store.checkpoints import load_checkpoint
 from tests.envs.sample_envs import Line
+from tests.experiment.outcomes import outcome, read_events, read_rows
 from tests.experiment.tiny_runs import ROOT, metarl, python, refusal, without_curves
 
 

@@ -7,7 +7,9 @@ import signal
 import psutil
 import pytest
 
-from benchmarks.kills import Command, kill_and_compare, outcome, wait_until
+from tests.experiment.kills import kill_and_compare
+from tests.experiment.outcomes import outcome
+from tests.experiment.processes import Command, wait_until
 from tests.experiment.tiny_runs import metarl, python, train, train_arguments
 
 pytestmark = pytest.mark.slow

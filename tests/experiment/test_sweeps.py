@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.kills import outcome
 from metarl.experiment import sweeps
 from metarl.sampling.mapper import InProcessMapper
 from tests.envs.sample_envs import Line
+from tests.experiment.outcomes import outcome
 from tests.experiment.tiny_runs import ROOT, TINY, metarl, refusal, train, without_curves
 
 pytestmark = pytest.mark.slow

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.kills import PATIENCE, session_members, wait_until
 from metarl.cli import main
+from tests.experiment.processes import PATIENCE, session_members, wait_until
 
 ROOT = Path(__file__).parents[2]
 TINY = [

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.kills import read_rows
 from metarl import SGMRL, GaussianMLPPolicy, LocalRunner, load_run, make_family
 from metarl.cli import main
 from metarl.experiment.config import resolve_config
 from metarl.store.checkpoints import VERSION, load_checkpoint
+from tests.experiment.outcomes import read_rows
 from tests.experiment.tiny_runs import without_curves
 
 RUNS = Path(__file__).parents[1] / "fixtures" / "runs"

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import metarl as library
-from benchmarks.kills import outcome, read_rows
 from metarl.store import metadata
 from metarl.store.checkpoints import load_checkpoint, save_checkpoint
+from tests.experiment.outcomes import outcome, read_rows
 from tests.experiment.tiny_runs import contents, metarl, refusal, train, without_curves
 
 TINY = {"meta_batch_size": 2, "episodes_per_task": 2, "max_episode_length": 3, "workers": 1}
