@@ -3,13 +3,15 @@
 import copy
 import pickle
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from metarl.envs.base import Task, TaskFamily
+from metarl.envs.base import BatchedEnv, Task, TaskFamily
 from metarl.seeding import generator, seeded_globals
+from metarl.spec import EnvSpec
 
 _DRAW = 32
 
@@ -29,15 +31,15 @@ def unrepeatable(family: TaskFamily) -> Iterator[str]:
         task, other = family.sample_tasks(2, generator((0,)))
         if _values([task, other]) != _values(twin.sample_tasks(2, generator((0,)))):
             yield f"{name}.sample_tasks draws from a source that a seed cannot reach"
-        first = _play(family, task)
-        if not _same(first, _play(twin, task)):
+        first = play(family, task)
+        if not same(first, play(twin, task)):
             yield (
                 f"two copies of {name} differ in task {task.name!r} for one seed and the same "
                 "actions, so episodes may not share a goal: draw from self.np_random alone"
             )
             return
-        _play(family, other)
-        if not _same(first, _play(family, task)):
+        play(family, other)
+        if not same(first, play(family, task)):
             yield (
                 f"{name} keeps state from earlier episodes, so task {task.name!r} does not repeat, "
                 "and results depend on --workers"
@@ -47,29 +49,54 @@ def unrepeatable(family: TaskFamily) -> Iterator[str]:
         family.close()
 
 
+def distinct(tasks: list[Task]) -> list[Task]:
+    return list(dict(zip(_values(tasks), tasks, strict=True)).values())
+
+
+@contextmanager
+def begun(family: TaskFamily, task: Task, episodes: int, seed: int = 0) -> Iterator[Any]:
+    """A batch that has been reset, and its first observations."""
+    rng = generator((seed,))
+    with seeded_globals(rng):
+        batch = family.start(task, episodes, rng)
+        yield batch, np.array(batch.reset())
+
+
+def play(family: TaskFamily, task: Task, seed: int = 0) -> list[Any]:
+    """All that two episodes of random actions show, with their rewards last."""
+    with begun(family, task, 2, seed) as (batch, first):
+        return [first, *play_on(batch, family.spec, seed)]
+
+
+def play_on(batch: BatchedEnv, spec: EnvSpec, seed: int = 0) -> list[Any]:
+    rng = generator((seed, 1))
+    record: list[Any] = []
+    for _ in range(spec.max_episode_length):
+        step = batch.step(_random_actions(spec, rng))
+        record += map(np.array, step)
+        if (step.terminated | step.truncated).any():
+            break
+    rewards, successes = batch.outcomes()
+    return [*record, False if successes is None else successes, rewards]
+
+
+def _random_actions(spec: EnvSpec, rng: np.random.Generator) -> np.ndarray:
+    if spec.action_parts:
+        return rng.integers(spec.action_parts, size=(2, len(spec.action_parts)))
+    if spec.discrete:
+        return rng.integers(spec.action_size, size=2)
+    actions = rng.standard_normal((2, spec.action_size), dtype=np.float32)
+    if spec.action_bounds:
+        low, high = np.array(spec.action_bounds)
+        bounded = np.isfinite(high - low)
+        actions[:, bounded] = rng.uniform(low[bounded], high[bounded], (2, bounded.sum()))
+    return actions
+
+
 def _values(tasks: list[Task]) -> list[bytes]:
     return [cloudpickle.dumps(copy.deepcopy(task.value)) for task in tasks]
 
 
-def _play(family: TaskFamily, task: Task) -> list[Any]:
-    spec, (rng, choices) = family.spec, generator((0,)).spawn(2)
-    with seeded_globals(rng):
-        env = family.start(task, 2, rng)
-        record = [np.array(env.reset())]
-        for _ in range(spec.max_episode_length):
-            if spec.action_parts:
-                actions = choices.integers(spec.action_parts, size=(2, len(spec.action_parts)))
-            elif spec.discrete:
-                actions = choices.integers(spec.action_size, size=2)
-            else:
-                actions = choices.standard_normal((2, spec.action_size), dtype=np.float32)  # type: ignore[assignment]
-            step = env.step(actions)
-            record.append(np.array(step.observations))
-            if (step.terminated | step.truncated).any():
-                break
-        return [*record, env.outcomes().rewards]
-
-
-def _same(first: list[Any], second: list[Any]) -> bool:
+def same(first: list[Any], second: list[Any]) -> bool:
     pairs = zip(first, second, strict=False)
     return len(first) == len(second) and all(np.array_equal(*p, equal_nan=True) for p in pairs)

@@ -31,7 +31,7 @@ with pytest.raises(UsageError, match="PointEnv has no horizon.*--max-episode-len
 assert as_family(PointEnv, max_episode_length=9).name == "garage.envs.point_env:PointEnv"
 
 family = pickle.loads(cloudpickle.dumps(as_family(PointEnv(max_episode_length=3))))
-assert family.spec == EnvSpec(3, 2, 3)
+assert family.spec == EnvSpec(3, 2, 3, action_bounds=((-np.inf,) * 2, (np.inf,) * 2))
 first, other, again = (family.sample_tasks(1, np.random.default_rng(s))[0] for s in (1, 2, 1))
 assert first.name == "PointEnv"
 assert first.value["goal"][0] == again.value["goal"][0] != other.value["goal"][0]
@@ -61,6 +61,11 @@ class Keyed(PointEnv):
 adapter = GarageAdapter(Keyed())
 assert type(adapter.action_space).__module__.startswith("gymnasium") and adapter.action_space.n == 4
 assert adapter.observation_space.contains({"cell": 2, "place": np.ones(2, np.float32)})
+
+keyed = Keyed()
+adapter, keyed.action_space = GarageAdapter(keyed), akro.Discrete(5)
+adapter.reset()
+assert adapter.action_space.n == 5
 
 Keyed.action_space = akro.Tuple([akro.Discrete(2)])
 with pytest.raises(UsageError, match="Keyed.action_space is Tuple"):

@@ -66,7 +66,7 @@ def test_a_module_in_the_current_folder_gives_a_family(member, tmp_path, monkeyp
         ("ml10", {"engine": "fast"}, "unknown --engine 'fast'"),
         ("corners", {"engine": "stock"}, "only to Meta-World"),
         ("bandit", {"max_episode_length": 0}, "at least 1"),
-        ("math:pi", {}, "float has no sample_tasks"),
+        ("math:pi", {}, "math:pi is neither an environment"),
     ],
 )
 def test_bad_choices_are_refused_in_one_line(name, options, message):

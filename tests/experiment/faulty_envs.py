@@ -3,10 +3,12 @@
 import os
 import signal
 import time
+import traceback
 from pathlib import Path
 
 import numpy as np
 
+from metarl.experiment.checking import check_before_training
 from tests.envs.sample_envs import Line
 
 
@@ -18,7 +20,8 @@ class Faulty(Line):
         self.goal = task["goal"]
 
     def reset(self, *, seed=None, options=None):
-        self.is_rehearsal = seed == 0  # the check of the interface, before a run starts
+        callers = {frame.f_code for frame, _ in traceback.walk_stack(None)}
+        self.is_rehearsal = seed == 0 or check_before_training.__code__ in callers
         return super().reset(seed=seed)
 
     def step(self, action):

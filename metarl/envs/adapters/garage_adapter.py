@@ -1,5 +1,6 @@
 """garage environments as Gymnasium ones. They are known by their shape: garage is not imported."""
 
+import operator
 from typing import Any
 
 import gymnasium
@@ -19,13 +20,9 @@ class GarageAdapter(gymnasium.Env):
 
     def __init__(self, garage_env: Any) -> None:
         self.garage_env = garage_env
-        self.observation_space = _convert_space(garage_env.observation_space)
-        self.action_space = _convert_space(garage_env.action_space)
-        if isinstance(self.action_space, spaces.Box) and self.action_space.high.dtype.kind == "f":
-            # garage clips no action, and its normalize() takes ±1 while stating the inner bounds.
-            bound = np.full_like(self.action_space.high, np.inf)
-            self.action_space = spaces.Box(-bound, bound, dtype=bound.dtype.type)
         self.max_episode_length = garage_env.spec.max_episode_length
+        self._converted = (None, None)
+        self._follow_spaces()
 
     def get_wrapper_attr(self, name: str) -> Any:
         """Look in the garage environment too, which is where `set_task` and the like are."""
@@ -35,7 +32,9 @@ class GarageAdapter(gymnasium.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         # garage's reset takes no seed: its environments draw from the global generators.
-        return self.garage_env.reset()
+        first = self.garage_env.reset()
+        self._follow_spaces()
+        return first
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         step = self.garage_env.step(action)
@@ -47,6 +46,18 @@ class GarageAdapter(gymnasium.Env):
 
     def close(self) -> None:
         self.garage_env.close()
+
+    def _follow_spaces(self) -> None:
+        """A task may replace them, which must show here to be refused."""
+        stated = self.garage_env.observation_space, self.garage_env.action_space
+        if all(map(operator.is_, stated, self._converted)):
+            return
+        self._converted = stated
+        self.observation_space, self.action_space = map(_convert_space, stated)
+        if isinstance(self.action_space, spaces.Box) and self.action_space.high.dtype.kind == "f":
+            # garage clips no action, and its normalize() takes ±1 while stating the inner bounds.
+            bound = np.full_like(self.action_space.high, np.inf)
+            self.action_space = spaces.Box(-bound, bound, dtype=bound.dtype.type)
 
 
 def _convert_space(space: Any) -> Any:

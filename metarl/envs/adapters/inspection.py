@@ -24,10 +24,25 @@ def is_factory(env: Any) -> bool:
 def as_factory(env: Any) -> Callable[..., Any]:
     """A picklable function of no arguments that builds `env`, or a copy of an instance."""
     if not is_factory(env):
+        refuse_vector(env)
         return partial(pickle.loads, pickled(env, f"this {type(env).__name__} instance"))
     require_arguments(env)
     pickled(env, getattr(env, "__name__", repr(env)))
     return env
+
+
+def refuse_vector(env: Any) -> None:
+    """Gymnasium's vector environments and Stable-Baselines3's, as a class or an instance."""
+    kind = env if isinstance(env, type) else type(env)
+    if issubclass(kind, gymnasium.vector.VectorEnv) or hasattr(kind, "step_async"):
+        raise UsageError(
+            f"{kind.__name__} is a vector environment: give a single one, of which metarl runs a "
+            "copy for each episode"
+        )
+
+
+def spaces_of(env: Any) -> tuple[Any, Any]:
+    return getattr(env, "observation_space", None), getattr(env, "action_space", None)
 
 
 def layers(env: Any) -> Iterator[Any]:

@@ -6,7 +6,17 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from metarl.envs.adapters.spaces import Misfit, flatten, into_space, number, shown, truth
+from metarl.envs.adapters.inspection import spaces_of
+from metarl.envs.adapters.spaces import (
+    Misfit,
+    flatten,
+    into_space,
+    number,
+    require_same_spaces,
+    shown,
+    success,
+    truth,
+)
 from metarl.envs.base import BatchedEnv, Outcomes, Step
 from metarl.errors import RunError, UsageError
 
@@ -14,7 +24,10 @@ _MAPPINGS = (dict, Mapping)  # the slow test last
 
 
 class GymnasiumBatch(BatchedEnv):
-    """One episode from each of `envs`, whose task is already set. `source` names both in errors."""
+    """One episode from each of `envs`, whose task is already set. `source` names both in errors.
+
+    `spaces` are those of the policy's observations and actions, by default the first episode's.
+    """
 
     def __init__(
         self,
@@ -22,10 +35,11 @@ class GymnasiumBatch(BatchedEnv):
         rng: np.random.Generator,
         source: str = "the environment",
         logged_info: Sequence[str] = (),
+        spaces: tuple[Any, Any] | None = None,
     ) -> None:
-        self._envs, self._source = envs, source
+        self.envs, self._source = envs, source
         self._seeds = rng.integers(2**31, size=len(envs)).tolist()
-        self._observation_space = envs[0].observation_space
+        self._observation_space, self._action_space = spaces or spaces_of(envs[0])
         size = gymnasium.spaces.flatdim(self._observation_space)
         self._observations = np.zeros((len(envs), size))
         self._terminated = np.zeros(len(envs), dtype=bool)
@@ -36,8 +50,10 @@ class GymnasiumBatch(BatchedEnv):
         self._info_sums = {key: np.zeros((2, len(envs))) for key in logged_info}  # and counts
 
     def reset(self) -> np.ndarray:
-        for k, (env, seed) in enumerate(zip(self._envs, self._seeds, strict=True)):
+        for k, (env, seed) in enumerate(zip(self.envs, self._seeds, strict=True)):
             first = env.reset(seed=seed)
+            if k == 0:  # the others have the same task
+                self._require_same_spaces()
             try:
                 self._observations[k] = flatten(self._observation_space, read_reset(first))
             except Misfit as misfit:
@@ -45,11 +61,11 @@ class GymnasiumBatch(BatchedEnv):
         return self._observations
 
     def step(self, actions: np.ndarray) -> Step:
-        actions = into_space(self._envs[0].action_space, actions)
-        self._rewards.append(np.zeros(len(self._envs)))
-        self._successes.append(np.zeros(len(self._envs), dtype=bool))
+        actions = into_space(self._action_space, actions)
+        self._rewards.append(np.zeros(len(self.envs)))
+        self._successes.append(np.zeros(len(self.envs), dtype=bool))
         for k in np.flatnonzero(~(self._terminated | self._truncated)).tolist():
-            step = self._envs[k].step(actions[k])
+            step = self.envs[k].step(actions[k])
             try:
                 self._record(k, *read_step(step))
             except Misfit as misfit:
@@ -69,7 +85,7 @@ class GymnasiumBatch(BatchedEnv):
 
     def render(self) -> np.ndarray:
         try:
-            picture: Any = self._envs[0].render() if hasattr(self._envs[0], "render") else None
+            picture: Any = self.envs[0].render() if hasattr(self.envs[0], "render") else None
         except NotImplementedError:
             picture = None
         if picture is None or np.ndim(picture) != 3:
@@ -78,6 +94,12 @@ class GymnasiumBatch(BatchedEnv):
                 "must return an (H, W, 3) picture"
             )
         return np.asarray(picture)
+
+    def _require_same_spaces(self) -> None:
+        try:
+            require_same_spaces(self.envs[0], self._observation_space, self._action_space)
+        except Misfit as misfit:
+            raise RunError(f"{self._source}: {misfit}") from None
 
     def _record(
         self, k: int, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any
@@ -89,9 +111,9 @@ class GymnasiumBatch(BatchedEnv):
         for key, sums in self._info_sums.items():
             if key in info:
                 sums[:, k] += number(info[key], f"info[{key!r}]"), 1
-        if "success" in info:
+        if (succeeded := success(info)) is not None:
             self._reports_success = True
-            self._successes[-1][k] = truth(info["success"], 'info["success"]')
+            self._successes[-1][k] = succeeded
 
 
 def read_reset(result: Any) -> Any:

@@ -1,13 +1,19 @@
 """All that keeps an environment from being trained on, found by drawing tasks and one step."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
-from metarl.envs.adapters.inspection import class_name, find_horizon, required_method
+from metarl.envs.adapters.inspection import class_name, find_horizon, required_method, spaces_of
 from metarl.envs.adapters.lockstep import read_reset, read_step
-from metarl.envs.adapters.spaces import Misfit, flatten, number, shown, space_misfits, truth
+from metarl.envs.adapters.spaces import (
+    Misfit,
+    flatten,
+    number,
+    shown,
+    space_misfits,
+    success,
+    truth,
+)
 from metarl.errors import UsageError
 from metarl.inputs.arguments import signature_of
 from metarl.inputs.pickling import pickled
@@ -55,20 +61,21 @@ def find_misfits(env: Any, horizon: int | None) -> list[str]:
             f"{name}.reset takes no seed, as in old gym: define reset(self, *, seed=None, "
             "options=None), returning (observation, info), or wrap it with Shimmy"
         )
-    observations = getattr(env, "observation_space", None)
-    actions: Any = getattr(env, "action_space", None)
-    faulty_spaces = list(space_misfits(observations, actions, name))
-    found += faulty_spaces
+    found += (faulty_spaces := list(space_misfits(*spaces_of(env), name)))
     if horizon is None:
         attempt(find_horizon, env, None)
     tasks = sample_tasks and attempt(draw_values, env, 3)
-    if not (tasks and set_task and reset and step and hasattr(actions, "sample")):
+    if not (tasks and set_task and reset and step and hasattr(spaces_of(env)[1], "sample")):
         return found
 
     def try_one_step() -> None:
         task = f"in task {shown(tasks[0])}"
         set_task(tasks[0])
         first, source = reset(seed=0) if takes_seed else reset(), f"{name}.reset {task} returned "
+        observations, actions = spaces_of(env)  # the task may have replaced them
+        if not faulty_spaces:
+            faulty_spaces.extend(space_misfits(observations, actions, name))
+            found.extend(faulty_spaces)
         count = len(found)
         first = attempt(read_reset, first, source=source)
         if len(found) == count and not faulty_spaces:
@@ -78,8 +85,9 @@ def find_misfits(env: Any, horizon: int | None) -> list[str]:
             if not faulty_spaces:
                 attempt(flatten, observations, result[0], source=source)
             attempt(number, result[1], source=source)
-            for label, flag in _flags(result):
-                attempt(truth, flag, label, source=source)
+            attempt(truth, result[2], "terminated", source=source)
+            attempt(truth, result[3], "truncated", source=source)
+            attempt(success, result[4], source=source)
 
     try:
         try_one_step()
@@ -87,11 +95,6 @@ def find_misfits(env: Any, horizon: int | None) -> list[str]:
         if not found:  # otherwise it may well follow from those
             raise
     return found
-
-
-def _flags(step: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
-    yield from (("terminated", step[2]), ("truncated", step[3]))
-    yield 'info["success"]', step[4].get("success", np.False_)
 
 
 def _takes_seed(env: Any) -> bool:

@@ -77,6 +77,15 @@ def space_misfits(observations: Any, actions: Any, owner: str) -> Iterator[str]:
     yield from _observation_misfits(observations, f"{owner}.observation_space")
 
 
+def require_same_spaces(env: Any, observations: Any, actions: Any) -> None:
+    """Refuse spaces other than a policy's. The bounds of an observation play no part in those."""
+    now = env.observation_space
+    if any(_observation_misfits(now, "")) or layout_of(now) != layout_of(observations):
+        raise _changed("observation_space", observations, now)
+    if env.action_space != actions:
+        raise _changed("action_space", actions, env.action_space)
+
+
 def flatten(space: Any, value: Any) -> np.ndarray:
     """An observation as a (D,) vector. Choices become one-hot."""
     # The two usual cases come first, since this runs at every step of every episode.
@@ -132,6 +141,13 @@ def truth(value: Any, label: str) -> bool:
     return bool(array.item())
 
 
+def success(info: Any) -> bool | None:
+    """Under Meta-World's key, or that of Stable-Baselines3 and Gymnasium-Robotics."""
+    if "success" in info:
+        return truth(info["success"], 'info["success"]')
+    return truth(info["is_success"], 'info["is_success"]') if "is_success" in info else None
+
+
 def number(value: Any, label: str = "the reward") -> float:
     if not isinstance(value, _NUMBERS) and (
         np.ndim(value) or np.asarray(value).dtype.kind not in "biuf"
@@ -149,6 +165,13 @@ def shown(value: Any) -> str:
 def _misfit(value: Any, space: Any) -> Misfit:
     shape = f"of shape {value.shape}, " if isinstance(value, np.ndarray) else ""
     return Misfit(f"an observation {shape}{shown(value)}, that does not fit {_line(space)}")
+
+
+def _changed(name: str, before: Any, now: Any) -> Misfit:
+    return Misfit(
+        f"{name} changed from {_line(before)} to {_line(now)}, but one policy serves every task: "
+        "give them all the largest space, and pad"
+    )
 
 
 def _parts(space: spaces.Dict | spaces.Tuple) -> Any:

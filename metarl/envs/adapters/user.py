@@ -17,13 +17,15 @@ from metarl.envs.adapters.inspection import (
     find_horizon,
     innermost,
     is_factory,
+    refuse_vector,
     required_method,
+    spaces_of,
 )
 from metarl.envs.adapters.lockstep import GymnasiumBatch
 from metarl.envs.adapters.misfits import draw_values, find_misfits, takes_split
 from metarl.envs.adapters.randomness import draw_seeds, repeatable_construction, seed_environment
 from metarl.envs.adapters.spaces import Misfit, env_spec, flatten, number, shown
-from metarl.envs.base import SPLITS, BatchedEnv, Split, Task, TaskFamily
+from metarl.envs.base import SPLITS, Split, Task, TaskFamily
 from metarl.errors import Misfits, UsageError, refusing_exit
 from metarl.inputs.arguments import signature_of
 from metarl.inputs.importing import import_path
@@ -111,7 +113,7 @@ class GymnasiumFamily(TaskFamily):
 
     def start(
         self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
-    ) -> BatchedEnv:
+    ) -> GymnasiumBatch:
         while len(self._envs) < episodes:
             self._envs.append(self._build())
         envs = self._envs[:episodes]
@@ -130,7 +132,7 @@ class GymnasiumFamily(TaskFamily):
         for env, seeds in zip(envs, draw_seeds(rng, episodes), strict=True):
             seed_environment(env, seeds)  # episodes must differ even where reset() ignores its seed
         source = f"{self._class_name} in task {shown(task.value)}"
-        return GymnasiumBatch(envs, rng, source, self.logged_info)
+        return GymnasiumBatch(envs, rng, source, self.logged_info, self._spaces)
 
     def _draw(self, count: int, rng: np.random.Generator, split: Split) -> list[Task]:
         env = self._task_source()
@@ -183,7 +185,8 @@ class GymnasiumFamily(TaskFamily):
         horizon = find_horizon(probe, horizon)
         if takes_split(probe):
             self.splits = SPLITS
-        self.spec = env_spec(probe.observation_space, probe.action_space, horizon)
+        self._spaces = copy.deepcopy(spaces_of(probe))  # a later task may write into them
+        self.spec = env_spec(*self._spaces, horizon)
         task = self.sample_tasks(3, rng)[0]
         self._envs += [self._build(), self._build()]
         first, second = (self._first_step(env, task) for env in self._envs[1:])
@@ -199,6 +202,7 @@ class GymnasiumFamily(TaskFamily):
         with seeded_globals(rng), refusing_exit(self._class_name):
             required_method(env, "set_task")(copy.deepcopy(task.value))
             env.reset(seed=0)
+            env.action_space.seed(0)  # the task or the reset may have built it anew
             observation, reward, *_ = env.step(env.action_space.sample())
         with suppress(Misfit):  # training names it
             return np.append(flatten(env.observation_space, observation), number(reward)).tobytes()
@@ -231,7 +235,13 @@ def as_family(
 def _construct(factory: Callable[[], Any]) -> Any:
     # Whether a worker had to build an environment must change no later draw.
     with repeatable_construction(), refusing_exit("the environment's constructor"):
-        return factory()
+        env = factory()
+    try:
+        refuse_vector(env)
+    except UsageError:
+        env.close()  # it may have started processes
+        raise
+    return env
 
 
 def _nothing_built() -> dict[str, Any]:
