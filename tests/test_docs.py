@@ -111,7 +111,10 @@ def test_four_commands_lead_from_an_environment_through_a_killed_sweep_to_a_pape
         pass
     assert process.returncode == 0, process.output
     assert len(list(tmp_path.rglob("evaluation.json"))) == 8
-    assert read(tmp_path / "table.tex").count("\n" + r"{promp, inner\_lr=auto} & {held-out}") == 2
+    assert (
+        read(tmp_path / "table.tex").count("\n" + r"{promp, inner\_lr=auto} & {test} & {2} & {3}")
+        == 1
+    )
     assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
 
 

@@ -1,5 +1,6 @@
 """One table of the reference runs, beside the published figures."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
@@ -9,10 +10,12 @@ from scipy.stats import sem
 
 from benchmarks.learning.classic_bandits import thompson, total_rewards, tuned_ucb
 from metarl import MetaEvaluator, make_family
-from metarl.analysis.report import STYLES, format_duration, format_seeds
-from metarl.analysis.run_results import FinalFigures, final_figures
+from metarl.analysis.report import STYLES, format_duration
+from metarl.analysis.run_results import UNTRAINED, Cohort, cohorts
 from metarl.analysis.runs import compare
 from metarl.envs.locomotion import LOCOMOTION_NAMES
+from metarl.evaluation.intervals import student
+from metarl.evaluation.summary import ACTIONS
 from metarl.inputs.json_files import read_json
 from metarl.logs.csv_reader import STEPS
 from metarl.logs.curves import SPLITS
@@ -45,7 +48,7 @@ PUBLISHED = {
     ("ml45", "test", 1): "39.9%",
 }
 HEADINGS = (
-    *("Benchmark", "Algorithm", "Seeds", "Tasks", "Actions", "Inner steps"),
+    *("Benchmark", "Algorithm", "Seeds", "Tasks", "Actions", "Episodes"),
     *("Untrained", "Before", "After", "Gain", "Published MAML", "Steps", "Time"),
 )
 INTRODUCTION = """\
@@ -54,17 +57,19 @@ INTRODUCTION = """\
 Written by `make report`. [Results](../docs/results.md) has the method and what the figures
 mean, and each benchmark's report has every seed and class.
 
-Figures are those of the final checkpoint, before and after adaptation. Brackets are 95%
-bootstrap intervals over seeds. Steps and time are means per run: the wall time of training on
+Figures are those of the final checkpoint, before and after adaptation. Episodes are those that the
+policy adapted on before it was scored. Brackets are [95% intervals](../docs/plots.md#intervals)
+over seeds. Steps and time are means per run: the wall time of training on
 one core, without the final tests. The published Meta-World figures are **peaks**
 of runs set for 400M steps, averaged over ten seeds, on an **older version of the environments**."""
 PAPER_GOALS = """\
 The MAML paper's own 40 goals. Each ± is a standard error over those goals, as the paper's is;
 ours is averaged over the seeds. Brackets are over seeds."""
 BANDITS = """\
-Total reward, on the same tasks for all three. Each ± is a standard error over those tasks."""
+Total reward in one episode with none before it, on the same tasks for all three.
+Each ± is a standard error over those tasks."""
 PUBLISHED_RL2 = {"arms": "6.7", "arms-100": "78.7"}
-PAPER_ROW = ["MAML, published", "-11.68 ± 1.10", "-3.33 ± 0.28", "-3.23"]
+PAPER_ROW = ["MAML, published", "", "", "-11.68 ± 1.10", "-3.33 ± 0.28", "-3.23"]
 
 
 def main() -> None:
@@ -93,7 +98,7 @@ def _bandits() -> str:
             classic = [total_rewards(rule, means, pulls) for rule in rules]
             scores.append([test["per_goal"]["average_return"], *classic])
         cells = [
-            f"{format_seeds(method.mean(1), '.2f')} ± {sem(method, axis=1).mean():.2f}"
+            f"{student(method.mean(1)).text('.2f')} ± {sem(method, axis=1).mean():.2f}"
             for method in np.array(scores).swapaxes(0, 1)
         ]
         rows.append([f"[{pulls}]({study}/report.md)", str(len(folders)), *cells, published])
@@ -106,48 +111,51 @@ def _paper_goals() -> str:
     for (study, remark), (algo, name) in product(NAVIGATION.items(), ALGORITHMS.items()):
         folder = RESULTS / study / algo
         if files := sorted(folder.glob("*/evaluation-paper-goals.json")):
-            seeds = [read_json(file)["steps"][1:] for file in files]
+            tests = [read_json(file) for file in files]
+            (episodes,) = {test["adaptation_episodes"] for test in tests}
+            seeds = [test["steps"][1:] for test in tests]
             returns = np.array([[step["per_goal"]["average_return"] for step in s] for s in seeds])
             cells = [
-                f"{format_seeds(step.mean(1), '.2f')} ± {sem(step, axis=1).mean():.2f}"
+                f"{student(step.mean(1)).text('.2f')} ± {sem(step, axis=1).mean():.2f}"
                 for step in returns.swapaxes(0, 1)
             ]
-            rows.append([name + remark, *cells])
-    headings = ("Algorithm", "1 step", "2 steps", "3 steps")
+            rows.append([name + remark, str(len(seeds)), str(episodes), *cells])
+    headings = ("Algorithm", "Seeds", "Episodes per step", "1 step", "2 steps", "3 steps")
     return markdown_table("Navigation beside the MAML paper", headings, rows)
 
 
 def _table(title: str, studies: Sequence[str], splits: Sequence[str], measure: str) -> str:
-    rows = []
-    for study in studies:
-        for algo, name in ALGORITHMS.items():
-            if (folder := RESULTS / study / algo).exists():
-                ((benchmark, groups),) = compare([folder]).items()
-                (runs,) = groups.values()
-                labels = [f"[{study}]({study}/report.md)", name, str(len(runs))]
-                steps = np.mean([run.progress[STEPS][-1] for run in runs])
-                cost = [f"{steps / 1e6:.1f}M", format_duration(np.mean([r.seconds for r in runs]))]
-                for split in splits:
-                    if seeds := final_figures(runs, split):
-                        figures = _figures(seeds, benchmark, split, measure)
-                        rows += [[*labels, *cells, *cost] for cells in figures]
-    return markdown_table(title, HEADINGS, rows)
+    rows, caveats = [], defaultdict(list)
+    for study, (algo, name) in product(studies, ALGORITHMS.items()):
+        if (folder := RESULTS / study / algo).exists():
+            ((benchmark, groups),) = compare([folder]).items()
+            (runs,) = groups.values()
+            steps = np.mean([run.progress[STEPS][-1] for run in runs])
+            cost = [f"{steps / 1e6:.1f}M", format_duration(np.mean([r.seconds for r in runs]))]
+            found = [cohort for split in splits for cohort in cohorts({name: runs}, split)]
+            for cohort in found:
+                labels = [f"[{study}]({study}/report.md)", cohort.name, str(len(cohort.results))]
+                rows += [[*labels, *cells, *cost] for cells in _figures(cohort, benchmark, measure)]
+            for caveat in sorted({caveat for cohort in found for caveat in cohort.caveats}):
+                caveats[caveat].append(f"{name} on {study}")
+    notes = [f"{', '.join(whose)}: {caveat}" for caveat, whose in caveats.items()]
+    return "\n\n".join([markdown_table(title, HEADINGS, rows), *notes])
 
 
-def _figures(
-    seeds: Sequence[FinalFigures], benchmark: str, split: str, measure: str
-) -> Iterator[list[str]]:
+def _figures(cohort: Cohort, benchmark: str, measure: str) -> Iterator[list[str]]:
     """A row for each number of inner steps."""
     style = STYLES[measure]
-    untrained = np.array([s.untrained.overall[measure] if s.untrained else np.nan for s in seeds])
-    before = np.array([seed.before.overall[measure] for seed in seeds])
-    for steps in seeds[0].adapted:
-        after = np.array([seed.adapted[steps].overall[measure] for seed in seeds])
+    for steps in cohort.adapted:
+        cells = [
+            (cohort.mean(UNTRAINED, measure), style),
+            (cohort.mean(0, measure) if steps else None, style),
+            (cohort.mean(steps, measure), style),
+            (cohort.gain(steps, measure), f"+z{style}"),
+        ]
         yield [
-            SPLITS[split].removesuffix(" tasks"),
-            {"mode": "likeliest", "sample": "sampled"}[str(seeds[0].scoring)],
-            str(steps),
-            *(format_seeds(values, style) for values in (untrained, before, after)),
-            format_seeds(after - before, f"+z{style}"),
-            PUBLISHED.get((benchmark, split, steps), ""),
+            SPLITS[cohort.split].removesuffix(" tasks"),
+            ACTIONS[str(cohort.protocol.scoring)],
+            str(cohort.protocol.episodes_before(steps)),
+            *(estimate.text(form) if estimate else "–" for estimate, form in cells),
+            PUBLISHED.get((benchmark, cohort.split, steps), ""),
         ]

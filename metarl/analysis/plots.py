@@ -12,15 +12,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from metarl.analysis.outputs import prepare_output
-from metarl.analysis.run_results import FinalFigures, class_names, class_success, final_figures
-from metarl.analysis.runs import Comparison, compare
-from metarl.errors import UsageError, unknown_choice
+from metarl.analysis.run_results import Cohort, class_names, cohorts
+from metarl.analysis.runs import Comparison, LoggedRun, compare
+from metarl.errors import UsageError, note, unknown_choice
 from metarl.inputs.settings import checked
 from metarl.logs.curves import PANELS, SPLITS, curves_height, draw_curves, with_final_test
 from metarl.logs.figures import WIDTH, add_legend, colour, saved_figure
-
-# For one split, the figures of each group's seeds.
-SplitFigures = Sequence[Sequence[FinalFigures]]
 
 SUFFIXES = (".png", ".svg", ".pdf")
 # Beyond this, the names are those of single tasks, and would not fit.
@@ -56,7 +53,7 @@ def save_plot(
     sections: list[tuple[float, Callable[[FigureBase], None]]] = []
     for benchmark, groups in comparison.items():
         logs = {
-            label: [
+            label + _unfinished(runs): [
                 with_final_test(run.progress, run.path.parent) if run.config else run.progress
                 for run in runs
             ]
@@ -65,16 +62,20 @@ def save_plot(
         if set(panels) != {"classes"}:
             draw = partial(draw_curves, groups=logs, title=benchmark, only=panels)
             sections.append((curves_height(logs, panels), draw))
-        if panels and "classes" not in panels:
-            continue
+        splits = {split: cohorts(groups, split) for split in SPLITS}
+        for caveat in sorted({c for found in splits.values() for x in found for c in x.caveats}):
+            note(f"{benchmark}: {caveat}")
         splits = {
-            split: [final_figures(runs, split) for runs in groups.values()] for split in SPLITS
+            split: found
+            for split, found in splits.items()
+            if 0 < len(class_names(found)) <= _MOST_CLASSES
         }
-        if splits := {split: figures for split, figures in splits.items() if _classes(figures)}:
-            rows = max(len(_classes(figures)) for figures in splits.values())
-            height = 1.2 + rows * (0.12 + 0.11 * len(groups))
-            names = list(groups) if set(panels) == {"classes"} else []
-            sections.append((height, partial(_draw_classes, splits=splits, labels=names)))
+        if splits and (not panels or "classes" in panels):
+            height = 1.2 + max(
+                len(class_names(found)) * (0.12 + 0.11 * len(found)) + 0.2 * len(found)
+                for found in splits.values()
+            )
+            sections.append((height, partial(_draw_classes, splits=splits, labels=list(groups))))
     if not sections:
         raise UsageError("these runs have no success rates by class to draw")
     heights = [height for height, _ in sections]
@@ -86,25 +87,28 @@ def save_plot(
     return figure
 
 
-def _classes(groups: SplitFigures) -> list[str]:
-    names = class_names(entry for figures in groups for entry in figures)
-    return names if len(names) <= _MOST_CLASSES else []
+def _unfinished(runs: Sequence[LoggedRun]) -> str:
+    count = sum(run.is_unfinished for run in runs)
+    return "" if not count else ", unfinished" if len(runs) == 1 else f", {count} unfinished"
 
 
 def _draw_classes(
-    figure: FigureBase, splits: Mapping[str, SplitFigures], labels: Sequence[str]
+    figure: FigureBase, splits: Mapping[str, Sequence[Cohort]], labels: Sequence[str]
 ) -> None:
-    """A bar for each class and group, in the colours of the curves above or else of `labels`."""
-    panels = figure.subplots(1, len(splits), squeeze=False)
-    for axes, (split, groups) in zip(panels.flat, splits.items(), strict=True):
-        names, thickness = _classes(groups), 0.8 / len(groups)
-        for number, figures in enumerate(groups):
+    """A bar for each class and cohort. A whole group has the colour of its curves."""
+    keys = list(dict.fromkeys([*labels, *(c.name for found in splits.values() for c in found)]))
+    panels, legend = figure.subplots(1, len(splits), squeeze=False), {}
+    for axes, (split, found) in zip(panels.flat, splits.items(), strict=True):
+        names, thickness = class_names(found), 0.8 / len(found)
+        for number, cohort in enumerate(found):
+            color = colour(keys.index(cohort.name))
+            legend[cohort.caption] = Line2D([], [], color=color, lw=5)
             for row, name in enumerate(names):
                 y = row - 0.4 + (number + 0.5) * thickness
-                if (after := class_success((entry.after for entry in figures), name)).size:
-                    axes.barh(y, after.mean(), thickness, color=colour(number))
+                if (after := cohort.scores(cohort.steps, "SuccessRate", name)).size:
+                    axes.barh(y, after.mean(), thickness, color=color)
                     axes.hlines(y, after.min(), after.max(), color="0.3", linewidth=1)
-                if (before := class_success((entry.before for entry in figures), name)).size:
+                if (before := cohort.scores(0, "SuccessRate", name)).size:
                     axes.plot(before.mean(), y, **_BEFORE)
         axes.set_title(f"Final success by class\non {SPLITS[split]}")
         axes.set_yticks(np.arange(len(names)), names)
@@ -114,7 +118,7 @@ def _draw_classes(
     add_legend(
         figure,
         [
-            *((label, Line2D([], [], color=colour(i), lw=5)) for i, label in enumerate(labels)),
+            *legend.items(),
             ("before adaptation", Line2D([], [], **_BEFORE)),
             ("after adaptation", Line2D([], [], color="0.6", linewidth=7)),
             ("range over seeds", Line2D([], [], color="0.3", linewidth=1)),

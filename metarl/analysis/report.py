@@ -2,272 +2,252 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from metarl.analysis.run_results import (
-    FinalFigures,
-    Stage,
-    class_names,
-    class_success,
-    final_figures,
-)
+from metarl.analysis.run_results import UNTRAINED, Cohort, Steps, class_names, cohorts
 from metarl.analysis.runs import Comparison, LoggedRun, differing_settings
-from metarl.analysis.statistics import Estimate, interquartile_mean, probability_of_improvement
-from metarl.errors import note
-from metarl.evaluation.summary import format_mean, interval
+from metarl.analysis.statistics import interquartile_mean, probability_of_improvement
+from metarl.errors import note, unknown_choice
+from metarl.evaluation.intervals import Estimate
+from metarl.evaluation.summary import ACTIONS
 from metarl.logs.csv_reader import STEPS
 from metarl.logs.curves import MEASURES, SPLITS
 from metarl.scoring.text_tables import format_number
 
 STYLES = {"AverageReturn": ".2f", "SuccessRate": ".1%"}
-KEY = (
-    "Figures are those of the last checkpoint or the last row that has them, never of the best "
-    "iteration. Brackets are 95% bootstrap intervals over seeds. The gain is after minus before "
-    "adaptation, seed by seed. The IQM is the mean of the middle half of all seeds' and classes' "
-    "scores after adaptation."
-)
 _MISSING = "–"
-
-# The figures of each seed, by label and split.
-Results = Mapping[tuple[str, str], Sequence[FinalFigures]]
+_IN_PAPERS = ["Algorithm", "Tasks", "Seeds", "Episodes", "Before", "After", "Gain"]
 
 
 class Table(NamedTuple):
     title: str
     headings: list[str]
     rows: list[list[str]]
-    for_papers: int = 0  # how many of its columns belong in a paper
 
 
-@dataclass
-class Report:
-    tables: dict[str, list[Table]] = field(default_factory=dict)  # by benchmark
-    notes: dict[str, list[str]] = field(default_factory=dict)
-    estimates: list[dict[str, Any]] = field(default_factory=list)  # every figure, unrounded
-
-
-def make_report(comparison: Comparison) -> Report:
-    report = Report()
-    for benchmark, groups in comparison.items():
-        results = {
-            (label, split): figures
-            for split in SPLITS
-            for label, runs in groups.items()
-            if (figures := final_figures(runs, split))
-        }
-        if not results:
-            note(f"{benchmark or 'the log'} has no column Average/AverageReturn, so no figures")
-        section = _Section(benchmark or "Logs", results, report.estimates)
-        tables = [
-            *map(section.measure_table, reversed(MEASURES)),
-            *map(section.class_table, SPLITS),
-            section.improvement_table(),
-            _settings_table(groups),
-            _runs_table(groups, results),
-        ]
-        report.tables[section.benchmark] = [table for table in tables if table.rows]
-        report.notes[section.benchmark] = _notes(results)
-    return report
-
-
-def format_report(comparison: Comparison) -> str:
-    """In Markdown."""
-    from metarl.analysis.report_formats import as_markdown  # which imports this module
-
-    return as_markdown(make_report(comparison))
-
-
-@dataclass
-class _Section:
+class Section:
     """One benchmark's tables. Each figure that goes into a cell also goes into `estimates`."""
 
-    benchmark: str
-    results: Results
-    estimates: list[dict[str, Any]]
+    def __init__(
+        self,
+        benchmark: str,
+        groups: Mapping[str, Sequence[LoggedRun]],
+        against: str | None,
+        all_tables: bool,
+    ) -> None:
+        self.benchmark = benchmark
+        self.estimates: list[dict[str, Any]] = []  # unrounded
+        self._cohorts = [cohort for split in SPLITS for cohort in cohorts(groups, split)]
+        self._caveats: dict[str, set[str]] = defaultdict(set)  # by label, whatever the split
+        for cohort in self._cohorts:
+            self._caveats[cohort.label] |= cohort.caveats
+        if not self._cohorts:
+            note(f"{benchmark} has no column Average/AverageReturn, so no figures")
 
-    def measure_table(self, measure: str) -> Table:
-        headings = ["Algorithm", "Tasks", "Inner steps", "Before", "After", "Gain"]
-        rows = [row for key in self.results for row in self._measure_rows(*key, measure)]
-        return Table(MEASURES[measure], [*headings, "IQM", "After, by seed"], rows, 7)
+        rows = {
+            measure: [(c, row) for c in self._cohorts for row in self._measure_rows(c, measure)]
+            for measure in reversed(MEASURES)
+        }
+        headings = [*_IN_PAPERS, "IQM", "Inner steps", "After, by seed"]
+        measures = [Table(MEASURES[m], headings, [row for _, row in rows[m]]) for m in rows]
+        classes, improvement = [*map(self._class_table, SPLITS)], self._improvement_table(against)
+        details = [_settings_table(groups), self._runs_table(groups)]
+        self.tables = [t for t in (*measures, *classes, improvement, *details) if t.rows]
 
-    def class_table(self, split: str) -> Table:
-        columns = {label: seeds for (label, side), seeds in self.results.items() if side == split}
-        names = class_names(entry for figures in columns.values() for entry in figures)
-        # A log's first held-out figures follow one update, so they cannot stand in for these.
-        untrained = all(entry.untrained for figures in columns.values() for entry in figures)
-        start = "untrained" if untrained else "unadapted at iteration 0"
+        # A paper shows each group on its test tasks if it has any, in success if all have that.
+        last_split = {cohort.label: cohort.split for cohort in self._cohorts}
+        foremost = [c for c in self._cohorts if c.split == last_split[c.label]]
+        measure = _shared_measure(foremost)
+        chosen = [row for c, row in rows[measure] if c.split == last_split[c.label]]
+        main = measures if all_tables else [Table(MEASURES[measure], headings, chosen)]
+        main = [Table(t.title, _IN_PAPERS, [r[: len(_IN_PAPERS)] for r in t.rows]) for t in main]
+        self.for_paper = [t for t in (*main, *classes * all_tables, improvement) if t.rows]
 
-        def cell(label: str, name: str) -> str:
-            figures, about = columns[label], (label, split, "SuccessRate")
-            stages = {
-                start: [(untrained and entry.untrained) or entry.first_logged for entry in figures],
-                "before": [entry.before for entry in figures],
-                "after": [entry.after for entry in figures],
-            }
-            cells = [
-                self._mean(class_success(stage, name), ".0%", *about, statistic, task=name)
-                for statistic, stage in stages.items()
+    @property
+    def notes(self) -> list[str]:
+        """How the tests were scored, and their caveats. Each names its groups, unless it is all."""
+        whose: dict[str, dict[str, None]] = defaultdict(dict)
+        for cohort in self._cohorts:
+            protocol, texts = cohort.protocol, sorted(self._caveats[cohort.label])
+            if protocol.scoring and cohort.split != "train":
+                texts.insert(0, f"Tests score {ACTIONS[protocol.scoring]} actions.")
+            if length := protocol.adaptation_length:
+                texts.append(f"Adaptation uses at most {length} steps of each episode.")
+            for text in texts:
+                whose[text][cohort.label] = None
+        return [
+            text if len(labels) == len(self._caveats) else f"{'; '.join(labels)}: {text}"
+            for text, labels in whose.items()
+        ]
+
+    def _measure_rows(self, cohort: Cohort, measure: str) -> Iterator[list[str]]:
+        """A row for each number of inner steps that was measured."""
+        style = STYLES[measure]
+        if not (seeds := cohort.scores(cohort.steps, measure).size):
+            return
+        before = _MISSING
+        if cohort.adapted != [0]:
+            before = self._cell(cohort.mean(0, measure), style, cohort, 0, measure, "before")
+        for steps in cohort.adapted:
+            about = (cohort, steps, measure)
+            middle = interquartile_mean(*_class_scores([(cohort, steps)], measure))
+            if measure == "SuccessRate":
+                middle = middle.clipped(0.0, 1.0)
+            each = (f"{r.run.config.seed}: " if r.run.config else "" for r in cohort.results)
+            values = (stage[None][measure] for stage in cohort.stages(steps))
+            yield [
+                *(cohort.name, _tasks(cohort), str(seeds), _episodes(cohort, steps), before),
+                self._cell(cohort.mean(steps, measure), style, *about, "after"),
+                self._cell(cohort.gain(steps, measure), f"+z{style}", *about, "gain"),
+                self._cell(middle, style, *about, "iqm"),
+                _MISSING if steps is None else str(steps),
+                "; ".join(
+                    seed + format_number(value, style)
+                    for seed, value in zip(each, values, strict=True)
+                    if np.isfinite(value)
+                ),
             ]
-            return " → ".join([*(text.partition(" ")[0] for text in cells[:2]), cells[2]])
+
+    def _class_table(self, split: str) -> Table:
+        columns = [cohort for cohort in self._cohorts if cohort.split == split]
+        has_untrained = any(cohort.untrained for cohort in columns)
+
+        def cell(cohort: Cohort, name: str) -> str:
+            stages: dict[str, Steps] = {"untrained": UNTRAINED} if has_untrained else {}
+            texts = []
+            for statistic, steps in (stages | {"before": 0, "after": cohort.steps}).items():
+                mean = cohort.mean(steps, "SuccessRate", name)
+                text = self._cell(mean, ".0%", cohort, steps, "SuccessRate", statistic, task=name)
+                texts.append(text if statistic == "after" else text.partition(" ")[0])
+            seeds = cohort.scores(cohort.steps, "SuccessRate", name).size
+            return " → ".join(texts) + f" (seeds: {seeds})" * (0 < seeds < len(cohort.results))
 
         return Table(
-            f"Success by class on {SPLITS[split]}: {start} → before adaptation → after it",
-            ["Class", *columns],
-            [[name, *(cell(label, name) for label in columns)] for name in names],
-            1 + len(columns),
+            f"Success by class on {SPLITS[split]}: "
+            f"{'untrained → ' * has_untrained}before adaptation → after it",
+            ["Class", *(cohort.caption for cohort in columns)],
+            [[name, *(cell(cohort, name) for cohort in columns)] for name in class_names(columns)],
         )
 
-    def improvement_table(self) -> Table:
+    def _improvement_table(self, against: str | None) -> Table:
         rows = []
-        for (first, split), (second, side) in combinations(self.results, 2):
-            pair = [self.results[label, split] for label in (first, second) if split == side]
-            for measure in reversed(MEASURES) if pair else ():
-                scores = _scores([[entry.after for entry in seeds] for seeds in pair], measure)
-                if all(np.isfinite(matrix).all() for matrix in scores):
-                    about = (first, split, measure, "probability of improvement", len(pair[0]))
+        for theirs in (cohort for cohort in self._cohorts if cohort.label == against):
+            for ours in (
+                c for c in self._cohorts if c.split == theirs.split and c.label != against
+            ):
+                measure = _shared_measure([ours, theirs])
+                scores = _class_scores([(ours, ours.steps), (theirs, theirs.steps)], measure)
+                if all(map(len, scores)):
+                    about = (ours, ours.steps, measure, "probability of improvement")
                     chance = probability_of_improvement(*scores)
-                    cell = self._record(chance, ".2f", *about, against=second)
-                    rows.append([first, second, _tasks(split), MEASURES[measure].lower(), cell])
-                    break
+                    cell = self._cell(chance, ".0%", *about, against=theirs.caption)
+                    kind = MEASURES[measure].lower()
+                    rows.append([ours.caption, theirs.caption, _tasks(ours), kind, cell])
         headings = ["Algorithm", "over", "Tasks", "in", "Probability"]
-        return Table("Probability of improvement", headings, rows, 5)
+        return Table("Probability of improvement", headings, rows)
 
-    def _measure_rows(self, label: str, split: str, measure: str) -> Iterator[list[str]]:
-        """A row for each number of inner steps that was measured."""
-        by_steps = defaultdict(list)
-        for entry in self.results[label, split]:
-            for steps, stage in entry.adapted.items():
-                if np.isfinite(stage.overall[measure]):
-                    by_steps[steps].append(entry)
-        style, about = STYLES[measure], (label, split, measure)
-        for steps, entries in sorted(by_steps.items()):
-            stages = [entry.adapted[steps] for entry in entries]
-            before = np.array([entry.before.overall[measure] for entry in entries])
-            after = np.array([stage.overall[measure] for stage in stages])
-            each = (
-                f"{_seed(entry.run)}: {format_number(value, style)}"
-                + " (unfinished)" * entry.run.is_unfinished
-                for entry, value in zip(entries, after, strict=True)
-            )
-            middle = interquartile_mean(*_scores([stages], measure))
-            yield [
-                *(label, _tasks(split), _MISSING if steps is None else str(steps)),
-                self._mean(before, style, *about, "before", steps=steps),
-                self._mean(after, style, *about, "after", steps=steps),
-                self._mean(after - before, f"+z{style}", *about, "gain", steps=steps),
-                self._record(middle, style, *about, "iqm", len(entries), steps=steps),
-                "; ".join(each).removeprefix(f"{_MISSING}: "),
+    def _runs_table(self, groups: Mapping[str, Sequence[LoggedRun]]) -> Table:
+        """A row for the seeds of a group that trained equally long, with their mean costs."""
+        sources = {(r.run.path, c.split): r.source for c in self._cohorts for r in c.results}
+        splits = dict.fromkeys(cohort.split for cohort in self._cohorts)
+        pools = defaultdict(list)
+        for label, runs in groups.items():
+            for run in runs:
+                planned = f" of {run.config.iterations}" if run.config and run.is_unfinished else ""
+                used = (sources.get((run.path, split), _MISSING) for split in splits)
+                pools[label, f"{len(run.progress)}{planned}", *used].append(run)
+        rows = []
+        for (label, iterations, *origins), runs in pools.items():
+            steps = float(np.mean([run.progress[STEPS][-1] for run in runs]))
+            seconds = float(np.mean([run.seconds for run in runs]))
+            costs = [
+                f"{steps:,.0f}" if np.isfinite(steps) else _MISSING,
+                format_duration(seconds) if np.isfinite(seconds) else _MISSING,
             ]
+            rows.append([label, str(len(runs)), iterations, *costs, *origins])
+        headings = ["Algorithm", "Seeds", "Iterations", "Environment steps", "Wall time"]
+        return Table("Runs", [*headings, *(f"Source for {SPLITS[s]}" for s in splits)], rows)
 
-    def _mean(self, seeds: np.ndarray, style: str, *about: str, **more: Any) -> str:
-        if not (seeds.size and np.isfinite(seeds).all()):
-            return _MISSING
-        return self._record(
-            (float(seeds.mean()), interval(seeds)), style, *about, len(seeds), **more
-        )
-
-    def _record(
+    def _cell(
         self,
-        estimate: Estimate,
+        estimate: Estimate | None,
         style: str,
-        *about: Any,
+        cohort: Cohort,
+        steps: Steps,
+        measure: str,
+        statistic: str,
+        *,
         task: str | None = None,
-        steps: int | None = None,
         against: str | None = None,
     ) -> str:
-        (value, bounds), keys = estimate, ("algorithm", "split", "measure", "statistic", "seeds")
-        low, high = bounds or (None, None)
+        if estimate is None:
+            return _MISSING
+        (low, high), protocol = estimate.interval or (None, None), cohort.protocol
+        seeds = cohort.scores(steps, measure, task).size
+        if steps == UNTRAINED:
+            steps, protocol = 0, protocol._replace(iterations=0, test_episodes=None)
         self.estimates.append(
-            {"benchmark": self.benchmark, **dict(zip(keys, about, strict=True))}
-            | {"class": task, "inner_steps": steps, "against": against}
-            | {"value": value, "low": low, "high": high}
+            {"benchmark": self.benchmark, "algorithm": cohort.name, "split": cohort.split}
+            | {"measure": measure, "statistic": statistic, "seeds": seeds, "class": task}
+            | {"inner_steps": steps, "against": against}
+            | {"value": estimate.value, "low": low, "high": high}
+            | protocol.columns(steps)
+            | {"unfinished": cohort.results[0].run.is_unfinished}
+            | {"caveats": " ".join(sorted(self._caveats[cohort.label]))}
         )
-        return format_mean(value, bounds, style)
+        return estimate.text(style)
 
 
-def _scores(groups: Sequence[Sequence[Stage]], measure: str) -> list[np.ndarray]:
-    """Each group's (seeds, classes) scores, over the classes that all have, or else overall."""
-    stages = [stage for group in groups for stage in group]
-    names = sorted(set.intersection(*(set(stage.by_class[measure]) for stage in stages)))
-
-    def row(stage: Stage) -> list[float]:
-        return [stage.by_class[measure][name] for name in names] or [stage.overall[measure]]
-
-    return [np.array([row(stage) for stage in group]) for group in groups]
+Report = Sequence[Section]
 
 
-def _notes(results: Results) -> list[str]:
-    """How the tests were scored, and what their benchmark warns of."""
-    tested = [entry for seeds in results.values() for entry in seeds if entry.scoring]
-    ways = {"mode": "the likeliest actions", "sample": "sampled actions"}
-    labels = {
-        way: {label for (label, _), seeds in results.items() for e in seeds if e.scoring == way}
-        for way in ways
-    }
-    used = [way for way in ways if labels[way]]
-    whose = {way: f"of {'; '.join(sorted(labels[way]))} " * (len(used) > 1) for way in used}
-    notes = [f"Tests {whose[way]}score {ways[way]}." for way in used]
-    return [*notes, *sorted({caveat for entry in tested for caveat in entry.caveats})]
-
-
-def _settings_table(groups: Mapping[str, Sequence[LoggedRun]]) -> Table:
-    configs = {label: runs[0].config for label, runs in groups.items() if runs[0].config}
-    differing = differing_settings(list(configs.values()))
-    rows = [[name, *(text or _MISSING for text in texts)] for name, texts in differing.items()]
-    return Table("Settings that differ", ["Setting", *configs], rows)
-
-
-def _runs_table(groups: Mapping[str, Sequence[LoggedRun]], results: Results) -> Table:
-    sources = {
-        (entry.run.path, split): entry.source
-        for (_, split), figures in results.items()
-        for entry in figures
-    }
-    splits = [split for split in SPLITS if split != "val" or any(s == split for _, s in sources)]
-    headings = ["Algorithm", "Seed", "Iterations", "Environment steps", "Wall time"]
-    rows = [
-        [
-            label,
-            _seed(run),
-            _iterations(run),
-            _steps(run),
-            format_duration(run.seconds) if np.isfinite(run.seconds) else _MISSING,
-            *(sources.get((run.path, split), _MISSING) for split in splits),
-        ]
-        for label, runs in groups.items()
-        for run in runs
+def make_report(
+    comparison: Comparison, against: str | None = None, all_tables: bool = False
+) -> Report:
+    """`against` labels a group to compare the others with. `all_tables` go into a paper."""
+    labels = {label: None for groups in comparison.values() for label in groups}
+    if against is not None and against not in labels:
+        raise unknown_choice("label", against, labels)
+    return [
+        Section(benchmark or "Logs", groups, against, all_tables)
+        for benchmark, groups in comparison.items()
     ]
-    return Table("Runs", [*headings, *(f"Source for {SPLITS[split]}" for split in splits)], rows)
-
-
-def _tasks(split: str) -> str:
-    return SPLITS[split].removesuffix(" tasks")
-
-
-def _seed(run: LoggedRun) -> str:
-    return str(run.config.seed) if run.config else _MISSING
-
-
-def _iterations(run: LoggedRun) -> str:
-    planned = f" of {run.config.iterations}" if run.config and run.is_unfinished else ""
-    return f"{len(run.progress)}{planned}"
-
-
-def _steps(run: LoggedRun) -> str:
-    steps = run.progress[STEPS]
-    return f"{np.nanmax(steps):,.0f}" if np.isfinite(steps).any() else _MISSING
 
 
 def format_duration(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
 
 
-def format_seeds(seeds: np.ndarray, style: str) -> str:
-    """The mean of (seeds,) values, with its interval."""
-    if not np.isfinite(seeds).all():
-        return _MISSING
-    return format_mean(seeds.mean(), interval(seeds), style)
+def _shared_measure(found: Sequence[Cohort]) -> str:
+    have_success = all(cohort.scores(cohort.steps, "SuccessRate").size for cohort in found)
+    return "SuccessRate" if have_success else "AverageReturn"
+
+
+def _class_scores(sides: Sequence[tuple[Cohort, Steps]], measure: str) -> list[np.ndarray]:
+    """Each side's (seeds, classes) scores, over the classes that all have, or else overall."""
+
+    def is_shared(name: str) -> bool:
+        return all(len(c.scores(steps, measure, name)) == len(c.results) for c, steps in sides)
+
+    first, steps = sides[0]
+    names: list[str | None] = [n for n in first.stages(steps)[0] if n is not None and is_shared(n)]
+    return [np.stack([c.scores(k, measure, n) for n in names or [None]], 1) for c, k in sides]
+
+
+def _settings_table(groups: Mapping[str, Sequence[LoggedRun]]) -> Table:
+    known = {label: runs for label, runs in groups.items() if runs[0].config}
+    differing = differing_settings([runs[0] for runs in known.values()])
+    rows = [[name, *(text or _MISSING for text in texts)] for name, texts in differing.items()]
+    seeds = ["seeds", *(str(len(runs)) for runs in known.values())]
+    return Table("Settings that differ", ["Setting", *known], rows and [seeds, *rows])
+
+
+def _tasks(cohort: Cohort) -> str:
+    return SPLITS[cohort.split].removesuffix(" tasks")
+
+
+def _episodes(cohort: Cohort, steps: Steps) -> str:
+    episodes = cohort.protocol.episodes_before(steps)
+    return _MISSING if episodes is None else str(episodes)

@@ -1,13 +1,16 @@
 """Finding runs, and grouping those that differ only in their seeds."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from metarl.envs.settings import EnvSettings
 from metarl.errors import UsageError, note, unknown_choice
 from metarl.logs.csv_reader import Progress, read_progress
 from metarl.store.config import Config, RunnerSettings, read_config
@@ -23,7 +26,7 @@ _INCIDENTAL = {
     "val_goals",
     "log_info",
 }
-_ARGUMENTS = ("env_args", "algo_args", "policy_args")
+_NOT_GIVEN = "default"  # an argument that is left out differs from one that is given
 _TIMES = ("Time/Sampling", "Time/Update", "Time/Evaluation")
 
 
@@ -48,6 +51,21 @@ class LoggedRun:
     @property
     def is_unfinished(self) -> bool:
         return self.config is not None and len(self.progress) < self.config.iterations
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """Those that have an effect, as text. An argument is named like `env_args.mass`."""
+        if self.config is None:
+            return {}
+        values, settings = self.config.as_dict(), {}
+        # Last, so that a label names the setting that it follows by default.
+        episodes = values.pop("adaptation_episodes") or values.get("episodes_per_task")
+        for name, value in (values | {"adaptation_episodes": episodes}).items():
+            if name.endswith("_args") and isinstance(value, dict):
+                settings |= {f"{name}.{key}": _json(item) for key, item in value.items()}
+            elif name not in {"algo", *_INCIDENTAL, *self.config.unused}:
+                settings[name] = _text(value)
+        return settings
 
 
 # Benchmark, then label, then runs by seed.
@@ -75,11 +93,12 @@ def compare(paths: Iterable[Path], labels: Mapping[str, str] | None = None) -> C
     return comparison
 
 
-def differing_settings(configs: Sequence[Config]) -> dict[str, list[str]]:
-    """The settings that differ between runs which use them, as text: empty where one does not."""
-    used = [_used_settings(config) for config in configs]
-    names = dict.fromkeys(name for settings in used for name in settings)
-    table = {name: [settings.get(name, "") for settings in used] for name in names}
+def differing_settings(runs: Sequence[LoggedRun]) -> dict[str, list[str]]:
+    """Each run's value of the settings that differ: empty where a run has no use for one."""
+    table = {
+        name: [run.settings.get(name, _NOT_GIVEN if _is_argument(name) else "") for run in runs]
+        for name in {name: None for run in runs for name in run.settings}
+    }
     return {name: texts for name, texts in table.items() if len(set(texts) - {""}) > 1}
 
 
@@ -113,8 +132,8 @@ def _read_runs(paths: Iterable[Path]) -> list[LoggedRun]:
     if not any(len(run.progress) for run in runs):
         raise UsageError(f"{runs[0].path} has no finished iteration yet")
     for run in runs:
-        if warning := run.progress.warning if len(run.progress) else "no iteration yet, left out":
-            note(f"{run.path}: {warning}")
+        if not len(run.progress):
+            note(f"{run.path}: no iteration yet, left out")
     return [run for run in runs if len(run.progress)]
 
 
@@ -136,16 +155,17 @@ def _read_config(log: Path) -> Config | None:
 
 
 def _group(runs: Sequence[LoggedRun]) -> dict[str, list[LoggedRun]]:
-    configs = [run.config for run in runs if run.config]
+    # Unlike an algorithm's own settings, these are not implied by its name.
+    always = [n for n in differing_settings(runs) if _is_argument(n) or n in EnvSettings.kinds()]
+    configs = [(run, run.config) for run in runs if run.config]
     shown = {
-        algo: _telling_settings([config for config in configs if config.algo == algo])
-        for algo in {config.algo for config in configs}
+        algo: _telling_settings([run for run, config in configs if config.algo == algo], always)
+        for algo in {config.algo for _, config in configs}
     }
     groups: dict[str, dict[tuple[int, int], LoggedRun]] = defaultdict(dict)
-    for run, config in sorted(zip(runs, configs, strict=True), key=lambda x: -len(x[0].progress)):
-        used = _used_settings(config)
-        parts = [f"{name}={used[name]}" for name in shown[config.algo] if name in used]
-        label = ", ".join([config.algo, *parts])
+    for run, config in sorted(configs, key=lambda pair: -len(pair[0].progress)):
+        names = (name for name in shown[config.algo] if name in run.settings)
+        label = ", ".join([config.algo, *(f"{name}={run.settings[name]}" for name in names)])
         kept = groups[label].setdefault((config.seed, config.goals_seed), run)
         if kept is not run:  # counted twice, it would narrow the intervals
             note(f"warning: {run.name} has the settings and seed of {kept.name}, and is left out")
@@ -154,29 +174,26 @@ def _group(runs: Sequence[LoggedRun]) -> dict[str, list[LoggedRun]]:
     }
 
 
-def _used_settings(config: Config) -> dict[str, str]:
-    ignored = {"algo", *_INCIDENTAL, *config.unused}
-    values = config.as_dict()
-    arguments = {k: v for part in _ARGUMENTS for k, v in values.pop(part).items()}
-    return {
-        name: _text(value) for name, value in (arguments | values).items() if name not in ignored
-    }
-
-
-def _telling_settings(configs: Sequence[Config]) -> list[str]:
-    """As few settings as tell all these runs' groups apart."""
-    table = differing_settings(configs)
-    for part in _ARGUMENTS:  # an argument that is left out differs from one that is given
-        for name in {key for config in configs for key in getattr(config, part)}:
-            table[name] = [_used_settings(config).get(name, "") for config in configs]
+def _telling_settings(runs: Sequence[LoggedRun], always: Sequence[str]) -> list[str]:
+    """As few settings beside `always` as tell all these runs' groups apart."""
+    differing = list(differing_settings(runs))
 
     def groups(names: Sequence[str]) -> int:
-        return len(set(zip(*(table[name] for name in names), strict=True))) or 1
+        return len({tuple(map(run.settings.get, names)) for run in runs})
 
-    chosen: list[str] = []
-    while groups(chosen) < groups(list(table)):
-        chosen.append(max(table, key=lambda name: groups([*chosen, name])))
-    return [name for name in table if name in chosen]
+    chosen = list(always)
+    while groups(chosen) < groups([*always, *differing]):
+        chosen.append(max(differing, key=lambda name: groups([*chosen, name])))
+    return [name for name in dict.fromkeys([*always, *differing]) if name in chosen]
+
+
+def _is_argument(name: str) -> bool:
+    return "_args." in name
+
+
+def _json(value: Any) -> str:
+    """Text that tells 1 from "1"."""
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
 def _text(value: Any) -> str:

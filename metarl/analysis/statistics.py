@@ -1,38 +1,34 @@
-"""Aggregates over seeds and task classes, as Agarwal et al. (2021) recommend.
+"""The aggregates of Agarwal et al. (2021), of (seeds, classes) scores.
 
-Scores are (seeds, classes) arrays.
+Their stratified bootstrap is too narrow on few seeds, and wherever a seed that is good at one class
+is good at the others. The intervals here take whole seeds as the independent units.
 """
 
-from collections.abc import Callable
-
 import numpy as np
-from scipy.stats import trim_mean
 
-Estimate = tuple[float, tuple[float, float] | None]  # with its 95% interval
+from metarl.evaluation.intervals import Estimate, student, wilson
 
 
 def interquartile_mean(scores: np.ndarray) -> Estimate:
-    """The mean of the middle half of all scores."""
-    return _stratified(lambda x: trim_mean(x.reshape(*x.shape[:-2], -1), 0.25, axis=-1), scores)
+    """The mean of the middle half of all scores, with Yuen's interval over the seeds.
+
+    With one class it has none, since trimming a few seeds takes the coverage down to 90%.
+    """
+    seeds, cut = len(scores), scores.size // 4
+    middle = np.sort(scores, axis=None)[cut : scores.size - cut]
+    value, kept = float(middle.mean()), seeds - 2 * (seeds // 4)
+    if min(scores.shape) < 2:
+        return Estimate(value)
+    winsorized = scores.clip(middle[0], middle[-1]).mean(1)
+    scale = scores.size / middle.size * ((1 - 1 / seeds) / (1 - 1 / kept)) ** 0.5
+    _, interval = student(value + scale * (winsorized - winsorized.mean()), kept - 1)
+    return Estimate(value, interval)
 
 
 def probability_of_improvement(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
-    """The chance that a run of ours beats one of theirs on a random class. A tie counts half."""
+    """The chance that a run of ours beats one of theirs on a random class. A tie counts half.
 
-    def chance(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return (1 + np.sign(x[..., :, None, :] - y[..., None, :, :]).mean((-3, -2, -1))) / 2
-
-    return _stratified(chance, ours, theirs)
-
-
-def _stratified(statistic: Callable[..., np.ndarray], *scores: np.ndarray) -> Estimate:
-    """A percentile bootstrap that draws seeds anew for each class."""
-    value = float(statistic(*scores))
-    if min(map(len, scores)) < 2:
-        return value, None
-    rng = np.random.default_rng(0)
-    draws = [
-        np.take_along_axis(x[None], rng.integers(len(x), size=(4000, *x.shape)), 1) for x in scores
-    ]
-    low, high = np.percentile(statistic(*draws), [2.5, 97.5])
-    return value, (float(low), float(high))
+    It varies no more than the share of wins in min(seeds) separate pairs, hence Wilson's interval.
+    """
+    chance = float(1 + np.sign(ours[:, None] - theirs[None]).mean()) / 2
+    return wilson(chance, min(len(ours), len(theirs)))

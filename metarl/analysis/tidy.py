@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from metarl.analysis.run_results import final_figures
+from metarl.analysis.run_results import read_result
 from metarl.analysis.runs import LoggedRun, compare
-from metarl.envs.base import SPLITS
 from metarl.logs.csv_reader import ITERATION
+from metarl.logs.curves import SPLITS
 
 
 def tidy(*paths: str | os.PathLike[str], final: bool = False) -> list[dict[str, Any]]:
@@ -22,9 +20,8 @@ def tidy(*paths: str | os.PathLike[str], final: bool = False) -> list[dict[str, 
     for groups in compare(map(Path, paths)).values():
         for label, runs in groups.items():
             for run in runs:
-                about = {"run": run.name, "label": label} | (
-                    run.config.as_dict() if run.config else {}
-                )
+                about = {"run": run.name, "label": label, "unfinished": run.is_unfinished}
+                about |= run.config.as_dict() if run.config else {}
                 rows += [about | row for row in (_final_rows if final else _logged_rows)(run)]
     return rows
 
@@ -38,13 +35,14 @@ def _logged_rows(run: LoggedRun) -> Iterator[dict[str, Any]]:
 
 def _final_rows(run: LoggedRun) -> Iterator[dict[str, Any]]:
     for split in SPLITS:
-        for figures in final_figures([run], split):
-            for steps, stage in {0: figures.before, **figures.adapted}.items():
-                for name in stage.by_class["AverageReturn"]:
-                    yield {
+        if result := read_result(run, split):
+            for steps, stage in result.stages.items():
+                for name in (name for name in stage if name is not None):
+                    yield result.protocol.columns(steps) | {
                         "split": split,
                         "steps": steps,
                         "class": name,
-                        "return": stage.by_class["AverageReturn"][name],
-                        "success": stage.by_class["SuccessRate"].get(name, np.nan),
+                        "return": stage[name]["AverageReturn"],
+                        "success": stage[name]["SuccessRate"],
+                        "caveats": " ".join(result.caveats),
                     }

@@ -40,6 +40,12 @@ def add_commands(commands: Any) -> None:
         metavar="FILE",
         help="a .md, .tex, .csv or .json file; or else Markdown is printed",
     )
+    parser.add_argument(
+        "--against", metavar="LABEL", help="add each group's probability of improving on this one"
+    )
+    parser.add_argument(
+        "--all-tables", action="store_true", help="in .tex: every table of results, and not one"
+    )
     _add_labels(parser)
 
 
@@ -81,7 +87,11 @@ def plot(
 
 
 def report(
-    paths: list[Path], out: Path | None = None, label: Sequence[tuple[str, str]] = ()
+    paths: list[Path],
+    out: Path | None = None,
+    label: Sequence[tuple[str, str]] = (),
+    against: str | None = None,
+    all_tables: bool = False,
 ) -> None:
     """Tabulate final results, with intervals over seeds."""
     from metarl.analysis.outputs import prepare_output
@@ -90,7 +100,7 @@ def report(
     from metarl.analysis.runs import compare
     from metarl.store.run_folder import write_atomically
 
-    tables = make_report(compare(paths, dict(label)))
+    tables = make_report(compare(paths, dict(label)), against, all_tables)
     if out is None:
         print(FORMATS[".md"](tables), end="")
         return

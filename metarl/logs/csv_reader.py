@@ -1,10 +1,11 @@
-"""Reading a `progress.csv`: ours or garage's, still growing, or saved again by a spreadsheet."""
+"""Reading a `progress.csv`: ours or garage's, as written or as saved again by a spreadsheet."""
 
 import csv
 import io
-import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,13 +18,6 @@ ITERATION, STEPS = "Iteration", "TotalEnvSteps"
 
 # A fault in these columns refuses the file. Any other column may hold text, and is then left out.
 _ESSENTIAL = re.compile(rf"{ITERATION}|{STEPS}|Time/.*|.*/(AverageReturn|SuccessRate)", re.DOTALL)
-_WORDS = {
-    word.lower(): word
-    for word in (
-        *(ITERATION, STEPS, "Time", "Sampling", "Update", "Evaluation"),
-        *("MetaTest", "Validation", "PreAdaptation", "Average", "AverageReturn", "SuccessRate"),
-    )
-}
 
 
 @dataclass(frozen=True)
@@ -31,14 +25,13 @@ class Progress:
     """Numeric columns, each (rows,), in order of iteration. A blank cell is NaN."""
 
     columns: Mapping[str, np.ndarray]
-    warning: str | None = None
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
     def __getitem__(self, name: str) -> np.ndarray:
         """All NaN for a column that the file lacks."""
-        return self.columns.get(name, np.full(len(self), np.nan))
+        return self.columns[name] if name in self.columns else np.full(len(self), np.nan)
 
     def rows_with(self, name: str) -> np.ndarray:
         """The indices of the rows that have a finite value in this column."""
@@ -60,91 +53,59 @@ def _parse(text: str) -> Progress:
     if not text.strip():
         return Progress({})
     delimiter, names, rows = _split(text)
-    warning = None if text.endswith("\n") or not rows else _drop_cut_end(names, rows)
+    if not rows:
+        return Progress({})
     for line, cells in rows.items():
         if len(cells) < len(names) or any(cells[len(names) :]):
             raise UsageError(f"line {line} has {len(cells)} cells for {len(names)} columns")
-    table = {
-        name: {line: cells[index] for line, cells in rows.items()}
-        for index, name in enumerate(names)
-        if name
-    }
-    # A spreadsheet writes semicolons because its decimal mark is the comma.
-    cells = [cell for name in filter(_ESSENTIAL.fullmatch, table) for cell in table[name].values()]
-    mark = "," if delimiter == ";" and not any("." in cell for cell in cells) else "."
-    columns = {}
-    for name, column in table.items():
-        values = [_number(cell, mark) for cell in column.values()]
+    mark = "," if delimiter == ";" and re.search(r"\d,\d", text) else "."
+    lines, columns = list(rows), {}
+    for name, column in zip(names, zip(*rows.values(), strict=False), strict=False):
         if _ESSENTIAL.fullmatch(name):
-            _check_values(name, column, values)
-        if None not in values:
-            columns[name] = np.array(values, dtype=float)
-    order = _row_order(columns, list(rows))
+            for line, cell in zip(lines, column, strict=True):
+                if expected := _unmet(name, cell, mark):
+                    raise UsageError(f"line {line}: {name} should be {expected}, not {cell!r}")
+        if name:
+            with suppress(ValueError):
+                columns[name] = np.array([_number(cell, mark) for cell in column])
+    order = _row_order(columns, lines)
     columns = {name: values[order] for name, values in columns.items()}
-    return Progress({ITERATION: np.arange(len(order), dtype=float)} | columns, warning)
+    return Progress({ITERATION: np.arange(len(order), dtype=float)} | columns)
 
 
 def _split(text: str) -> tuple[str, list[str], dict[int, list[str]]]:
     """The delimiter, the column names, and the cells of each later line that is not empty."""
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        lines = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
-        for _, header in lines:
-            header = list(map(_recased, header))
-            if ITERATION in header or STEPS in header:
-                return delimiter, _names(header), {n: cells for n, cells in lines if any(cells)}
+        for header in reader:
+            names = [unescape(name.strip()) for name in header]
+            if ITERATION in names or STEPS in names:
+                for name, count in Counter(filter(None, names)).items():
+                    if count > 1:
+                        raise UsageError(f"two columns are named {name!r}")
+                rows = ((reader.line_num, row) for row in reader if any(row))
+                return delimiter, names, dict(rows)
     raise UsageError(
-        f"no column is named {ITERATION} or {STEPS}, between commas, semicolons or tabs"
+        f"no column is named {ITERATION} or {STEPS}, in this spelling and case, "
+        "between commas, semicolons or tabs"
     )
 
 
-def _recased(name: str) -> str:
-    """A column as we spell it. A class's name in one that is spelled right stays as it is."""
-    parts = name.split("/")
-    if _WORDS.get(parts[-1].lower(), parts[-1]) == parts[-1]:
-        return name
-    return "/".join(_WORDS.get(part.lower(), part) for part in parts)
+def _number(cell: str, decimal_mark: str) -> float:
+    return float(cell.replace(decimal_mark, ".") or "nan")
 
 
-def _names(header: list[str]) -> list[str]:
-    while not header[-1]:
-        header.pop()
-    header = [unescape(name) for name in header]
-    for name in filter(None, header):
-        if header.count(name) > 1:
-            raise UsageError(f"two columns are named {name!r}")
-    return header
-
-
-def _drop_cut_end(names: Sequence[str], rows: dict[int, list[str]]) -> str | None:
-    """A last line without its line end may be half written: drop what could be, and say so."""
-    line = max(rows)
-    cells = rows[line]
-    if len(cells) < len(names) or (len(cells) == len(names) and names[-1] in (ITERATION, STEPS)):
-        del rows[line]
-        return f"line {line} is unfinished, and is left out"
-    if len(cells) == len(names) and cells[-1]:
-        cells[-1] = ""
-        return f"line {line} has no line end, so its {names[-1]} may be cut, and is left out"
-    return None
-
-
-def _number(cell: str, decimal_mark: str) -> float | None:
-    """NaN for a blank cell, and None for one that is no number with this decimal mark."""
+def _unmet(name: str, cell: str, decimal_mark: str) -> str | None:
+    """What this cell of an essential column should be, if it is not."""
+    if decimal_mark == "," and "." in cell:  # it could set off thousands
+        return "a plain number with a decimal comma, like the others"
     try:
-        return float(cell.replace(decimal_mark, ".").replace("−", "-") or math.nan)
+        value = _number(cell, decimal_mark)
     except ValueError:
-        return None
-
-
-def _check_values(name: str, column: Mapping[int, str], values: Sequence[float | None]) -> None:
-    for (line, cell), value in zip(column.items(), values, strict=True):
-        if value is None or (name == ITERATION and not value.is_integer()):
-            raise UsageError(f"line {line}: {name} should be a plain number, not {cell!r}")
-        if name == STEPS and value % 1 > 0:
-            raise UsageError(f"line {line}: {name} should be a whole number, not {cell!r}")
-        if name.endswith("/SuccessRate") and (value < 0 or value > 1):
-            raise UsageError(f"line {line}: {name} should be from 0 to 1, not {cell!r}")
+        return "a plain number"
+    if (name == ITERATION and not value.is_integer()) or (name == STEPS and value % 1 > 0):
+        return "a whole number"
+    return "from 0 to 1" if name.endswith("/SuccessRate") and (value < 0 or value > 1) else None
 
 
 def _row_order(columns: Mapping[str, np.ndarray], lines: Sequence[int]) -> np.ndarray:

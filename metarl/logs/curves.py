@@ -16,16 +16,19 @@ from metarl.errors import UsageError
 from metarl.inputs.json_files import read_json
 from metarl.logs.csv_reader import ITERATION, STEPS, Progress, read_progress
 from metarl.logs.figures import add_legend, colour, legend_height, saved_figure
+from metarl.logs.protocol import Protocol
 from metarl.scoring.columns import JSON_KEYS, column_name
-from metarl.store.run_folder import CURVES, EVALUATION, PROGRESS
+from metarl.store.config import read_config
+from metarl.store.run_folder import CONFIG, CURVES, EVALUATION, PROGRESS
 
 # Each label's runs, which differ only in their seeds.
 Groups = Mapping[str, Sequence[Progress]]
 
 MEASURES = {"AverageReturn": "Return", "SuccessRate": "Success"}
-SPLITS = {"train": "training tasks", "val": "validation tasks", "test": "held-out tasks"}
+SPLITS = {"train": "training tasks", "val": "validation tasks", "test": "test tasks"}
 PANELS = [f"{split}-{label.lower()}" for label in MEASURES.values() for split in SPLITS]
 _MOST_OTHER_COLUMNS = 8
+_FEWEST_POINTS = 3  # of a panel that was not asked for
 _BEFORE, _AFTER = "before adaptation", "after adaptation"
 
 
@@ -47,19 +50,18 @@ def save_run_curves(folder: Path) -> None:
 
 
 def with_final_test(progress: Progress, folder: Path) -> Progress:
-    """The log, with the test that ended the run as the last row's held-out figures."""
+    """The log, with the test that ended the run in its last row if that tested in the same way."""
     columns = dict(progress.columns)
     with suppress(UsageError, LookupError, TypeError):  # there may be none yet
-        summary = read_json(folder / EVALUATION)
-        if summary["iterations"] == progress[ITERATION][-1] + 1:
-            steps = summary["steps"]
-            trained = min(summary.get("inner_steps", 1), len(steps) - 1)
-            for before, step in ((True, steps[0]), (False, steps[trained])):
+        summary, config = read_json(folder / EVALUATION), read_config(folder / CONFIG)
+        logged = Protocol.of_log(config, "test", int(progress[ITERATION][-1]))
+        if Protocol.of_evaluation(summary, logged.steps) == logged:
+            for before, step in ((True, 0), (False, logged.steps)):
                 for measure, key in JSON_KEYS.items():
-                    if step[key] is not None:
+                    if (value := summary["steps"][step][key]) is not None:
                         name = column_name("test", measure, before=before)
-                        columns[name] = np.append(progress[name][:-1], step[key])
-    return Progress(columns, progress.warning)
+                        columns[name] = np.append(progress[name][:-1], value)
+    return Progress(columns)
 
 
 def curves_height(groups: Groups, only: Collection[str] = ()) -> float:
@@ -123,7 +125,10 @@ def _panels(groups: Groups, only: Collection[str]) -> list[_Panel]:
     # Someone's own algorithm, or one of garage's for a single task, has other columns.
     others = [name for name in logged if not name.endswith((ITERATION, STEPS))]
     others.sort(key=lambda name: (name.startswith("Time/"), not name.endswith(tuple(MEASURES))))
-    return panels or [_Panel(name, name) for name in others[:_MOST_OTHER_COLUMNS]]
+    panels = panels or [_Panel(name, name) for name in others[:_MOST_OTHER_COLUMNS]]
+    points = [max(run.rows_with(panel.after).size for run in runs) for panel in panels]
+    filled = [panel for panel, count in zip(panels, points, strict=True) if count >= _FEWEST_POINTS]
+    return filled or panels
 
 
 def _draw_band(

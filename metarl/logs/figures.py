@@ -1,4 +1,4 @@
-"""Matplotlib figures that need no display, and that pyplot never hears of."""
+"""Matplotlib figures that need no display, and that stay out of pyplot's registry."""
 
 import io
 import textwrap

@@ -1,6 +1,8 @@
-"""Tables as text."""
+"""Tables as text. A cell is never read as a number, so a name such as 1e3 stays as it is."""
 
 from collections.abc import Sequence
+
+from tabulate import tabulate
 
 
 def format_number(value: float, style: str) -> str:
@@ -11,9 +13,8 @@ def format_number(value: float, style: str) -> str:
 
 def align(rows: Sequence[Sequence[str]]) -> str:
     """Rows of cells as text: the first column to the left, and the others to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    return tabulate(
+        rows, tablefmt="plain", stralign="right", colalign=["left"], disable_numparse=True
     )
 
 
@@ -21,7 +22,4 @@ def markdown_table(title: str, headings: Sequence[str], rows: Sequence[Sequence[
     """Empty without rows. Cells are padded so that the table also reads in a terminal."""
     if not rows:
         return ""
-    widths = [max(3, *map(len, column)) for column in zip(headings, *rows, strict=True)]
-    lines = [headings, ["-" * width for width in widths], *rows]
-    body = (f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in lines)
-    return "\n".join([f"### {title}", "", *body])
+    return f"### {title}\n\n{tabulate(rows, headings, 'github', disable_numparse=True)}"

@@ -51,10 +51,25 @@ def write_log(folder, returns, columns=None, **settings):
     with (folder / "progress.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([table, *zip(*table.values(), strict=True)])
     config = Config.from_mapping(
-        {"benchmark": "ml10", "iterations": 3, "inner_steps": 1} | settings
+        {"benchmark": "ml10", "iterations": len(returns) or 1, "scoring": "sample"}
+        | {"inner_steps": 1, "episodes_per_task": 20}
+        | settings
     )
     (folder / "config.json").write_text(json.dumps(config.as_dict()))
     return folder
+
+
+def write_evaluation(folder, values, measure="average_return", name="evaluation.json", **protocol):
+    """A saved test of a finished `write_log`, with one of `values` for each step."""
+    entry = {"goals": 8, "average_return": 0, "success_rate": None}
+    entries = [entry | {measure: value} for value in values]
+    summary = {
+        "steps": [entry | {"per_task": {"a": entry, "b": entry}} for entry in entries],
+        "iterations": json.loads((folder / "config.json").read_text())["iterations"],
+        "adaptation_episodes": 20,
+        "test_episodes": 3,
+    }
+    (folder / name).write_text(json.dumps(summary | protocol))
 
 
 class FourDoors(gymnasium.Env):

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 import metarl
 from metarl import load_run
-from tests.analysis.examples import cli, contents, refusal, train, write_log
+from tests.analysis.examples import cli, contents, refusal, train, write_evaluation, write_log
 
 
 @pytest.fixture
@@ -40,6 +40,7 @@ def test_a_tree_and_a_bare_log_are_compared_under_names_that_stay_text(tmp_path,
         "before adaptation",
         "after adaptation",
     ]
+    assert figure.subfigs[1].legends[0].get_texts()[0].get_text() == "sgmrl (2 seeds, 20 episodes)"
     assert [(line.get_linestyle(), line.get_ydata().tolist()) for line in curves.lines] == [
         ("--", [-10, -9, -7]),
         ("-", [0, 1, 3]),
@@ -103,8 +104,33 @@ def test_panels_size_and_labels_can_be_chosen_and_a_pdf_embeds_truetype(tmp_path
     assert b"/FontFile2" in content and b"/Type3" not in content
 
 
-def test_a_held_out_curve_ends_with_the_final_test(tmp_path):
+def test_a_test_curve_ends_with_the_final_test(tmp_path):
     folder = train(tmp_path / "run", flags="--iterations 3 --evaluate-every 5")
     (axes,) = metarl.plot(folder, panels=["test-return"]).axes
     steps = json.loads((folder / "evaluation.json").read_text())["steps"]
     assert [line.get_ydata()[1] for line in axes.lines] == [s["average_return"] for s in steps]
+
+
+@pytest.mark.parametrize(("episodes", "last"), [(20, 9), (40, 3)])
+def test_a_test_on_other_episodes_does_not_join_the_curve(tmp_path, episodes, last):
+    run = write_log(tmp_path / "run", [0, 0, 0], {"MetaTest/Average/AverageReturn": [1, 2, 3]})
+    write_evaluation(run, [0, 9], adaptation_episodes=episodes)
+    (axes,) = metarl.plot(run, panels=["test-return"]).axes
+    assert axes.lines[-1].get_ydata().tolist() == [1, 2, last]
+
+
+def test_a_panel_of_two_points_is_drawn_only_on_request(tmp_path):
+    run = write_log(tmp_path / "run", [0, 1, 2], {"MetaTest/Average/AverageReturn": [1, "", 3]})
+    assert [axes.get_title() for axes in metarl.plot(run).axes] == ["Return on training tasks"]
+    (axes,) = metarl.plot(run, panels=["test-return"]).axes
+    assert axes.lines[0].get_ydata().tolist() == [1, 3]
+
+
+def test_an_unfinished_seed_is_marked_and_has_bars_of_its_own(tmp_path):
+    for seed, rates in ((1, [0, 0, 0.8]), (2, [0.2])):
+        classes = {"a/SuccessRate": rates, "b/SuccessRate": rates}
+        write_log(tmp_path / str(seed), rates, classes, seed=seed, iterations=3)
+    figure = metarl.plot(tmp_path)
+    curves, bars = ([t.get_text() for t in part.legends[0].get_texts()] for part in figure.subfigs)
+    assert "1 unfinished" in curves[0] and "unfinished (1 of 3" in bars[1]
+    assert [bar.get_width() for bar in figure.axes[-1].patches] == [0.8, 0.8, 0.2, 0.2]

@@ -38,7 +38,7 @@ def test_mode_scores_the_likeliest_actions_of_a_policy_that_adapted_on_drawn_one
             position += 0.1 * policy.act(position).clip(-1, 1)
             total -= np.linalg.norm(position - task.value)
         assert step["average_return"] == pytest.approx(total, rel=1e-5)
-    for flags, words in (([], "sampled actions"), (["--scoring", "mode"], "the likeliest actions")):
+    for flags, words in (([], "sampled actions"), (["--scoring", "mode"], "deterministic actions")):
         assert cli("evaluate", folder, "--workers", 1, *flags) == 0
         assert words in capsys.readouterr().out
 

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 from metarl.errors import UsageError
@@ -23,8 +22,8 @@ SAVED_AGAIN = {
     "bom and crlf": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "decimal commas": PLAIN.replace(",", ";").replace(".", ","),
     "tabs": PLAIN.replace(",", "\t"),
-    "upper case": PLAIN.upper(),
-    "lower case": PLAIN.lower(),
+    "semicolons": PLAIN.replace(",", ";"),
+    "no last line end": PLAIN.rstrip(),
     "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in [NAMES, *ROWS]),
     "sorted rows": "\n".join([NAMES, *reversed(ROWS), ""]),
     "empty rows and columns": PLAIN.replace("\n", ",,\n") + ",,,,,\n\n",
@@ -46,7 +45,9 @@ def test_a_file_saved_again_has_the_same_numbers(read, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (f"{SEMICOLONS}\n0;80.000;-1.234,5;0\n", "plain number, not '-1.234,5'"),
+        (f"{SEMICOLONS}\n0;80.000;-3,5;0\n", "decimal comma, like the others, not '80.000'"),
+        (PLAIN.lower(), "in this spelling and case"),
+        (PLAIN[:-8], "line 3 has 3 cells"),
         (f'{NAMES}\n0,"80,000",-3,0\n', "plain number, not '80,000'"),
         (f"{NAMES}\n0,80000,-3,25%\n", "plain number, not '25%'"),
         (f"{NAMES}\n0,80000,-3,5,0\n", "line 2 has 5 cells for 4 columns"),
@@ -54,7 +55,7 @@ def test_a_file_saved_again_has_the_same_numbers(read, text):
         (f"{NAMES}\n0,80000,#NAME?,0\n", "line 2: Average/AverageReturn should be a plain number"),
         (f"{NAMES}\n0,80000,-3,25\n", "should be from 0 to 1, not '25'"),
         (PLAIN + ROWS[1] + "\n", "lines 3 and 4 should each have"),
-        (PLAIN + ",,-618.8,0.375\n", "line 4: Iteration should be a plain number"),
+        (PLAIN + ",,-618.8,0.375\n", "line 4: Iteration should be a whole number"),
         (f"{NAMES}\n0,2,-3,0\n1,1,-3,0\n", "sorted without the others"),
         ("Iteration,Loss,Loss\n", "two columns are named 'Loss'"),
         ("\n".join(ROWS), "no column is named Iteration"),
@@ -68,17 +69,6 @@ def test_a_doubtful_file_is_refused_with_the_cause(read, text, cause):
 def test_another_encoding_is_refused(read):
     with pytest.raises(UsageError, match="not UTF-8"):
         read("Iteration,café/AverageReturn\n", "cp1252")
-
-
-def test_a_line_cut_anywhere_gives_no_wrong_number(read):
-    whole = read(PLAIN)
-    for end in range(PLAIN.index(ROWS[1]) + 1, len(PLAIN)):
-        cut = read(PLAIN[:end])
-        assert len(cut) >= 1
-        for name in whole.columns:
-            rows = cut.rows_with(name)
-            np.testing.assert_array_equal(cut[name][rows], whole[name][rows])
-    assert "line 3" in cut.warning and whole.warning is None
 
 
 def test_escaped_names_come_back_as_logged(read):

@@ -33,7 +33,7 @@ def test_seeds_share_a_band_as_far_as_the_shortest_goes():
 
 def test_meta_tests_are_joined_across_the_rows_without_one():
     (axes,) = drawn({"": [log([1.0, np.nan, 3.0], "MetaTest/Average/AverageReturn")]})
-    assert axes.get_title() == "Return on held-out tasks"
+    assert axes.get_title() == "Return on test tasks"
     assert axes.lines[0].get_xydata().tolist() == [[100, 1], [300, 3]]
 
 
