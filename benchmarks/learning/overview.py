@@ -138,7 +138,7 @@ def _table(title: str, studies: Sequence[str], splits: Sequence[str], measure: s
                 rows += [[*labels, *cells, *cost] for cells in _figures(cohort, benchmark, measure)]
             for caveat in sorted({caveat for cohort in found for caveat in cohort.caveats}):
                 caveats[caveat].append(f"{name} on {study}")
-    notes = [f"{', '.join(whose)}: {caveat}" for caveat, whose in caveats.items()]
+    notes = [f"{'; '.join(whose)}: {caveat}" for caveat, whose in caveats.items()]
     return "\n\n".join([markdown_table(title, HEADINGS, rows), *notes])
 
 

@@ -155,12 +155,14 @@ def _read_config(log: Path) -> Config | None:
 
 
 def _group(runs: Sequence[LoggedRun]) -> dict[str, list[LoggedRun]]:
-    # Unlike an algorithm's own settings, these are not implied by its name.
-    always = [n for n in differing_settings(runs) if _is_argument(n) or n in EnvSettings.kinds()]
     configs = [(run, run.config) for run in runs if run.config]
+    algos = {config.algo for _, config in configs}
+    # An algorithm's name implies its own settings, but neither arguments nor another environment.
+    of_env = EnvSettings.kinds() if len(algos) > 1 else {}
+    always = [name for name in differing_settings(runs) if _is_argument(name) or name in of_env]
     shown = {
         algo: _telling_settings([run for run, config in configs if config.algo == algo], always)
-        for algo in {config.algo for _, config in configs}
+        for algo in algos
     }
     groups: dict[str, dict[tuple[int, int], LoggedRun]] = defaultdict(dict)
     for run, config in sorted(configs, key=lambda pair: -len(pair[0].progress)):
