@@ -57,7 +57,8 @@ class LoggedRun:
         """Those that have an effect, as text. An argument is named like `env_args.mass`."""
         if self.config is None:
             return {}
-        values, settings = self.config.as_dict(), {}
+        values = self.config.as_dict()
+        settings: dict[str, str] = {}
         # Last, so that a label names the setting that it follows by default.
         episodes = values.pop("adaptation_episodes") or values.get("episodes_per_task")
         for name, value in (values | {"adaptation_episodes": episodes}).items():
