@@ -35,6 +35,14 @@ class TrialSettings(Settings):
         """The episodes of a training trial, after 0, 1, ... adaptation steps."""
         return [self.episodes_per_task] * (self.inner_steps + 1)
 
+    def steps_held(self, length: int, iterations: int) -> int:
+        """The fewest steps that a run holds at its peak, if episodes have this `length`."""
+        return self.meta_batch_size * self.episodes_per_task * (self.inner_steps + 1) * length
+
+    def steps_in_update(self, length: int) -> int:
+        """The fewest steps that an update passes through the policy at once."""
+        return self.episodes_per_task * length
+
 
 class Shelf(Protocol):
     """Files in the run's folder, for data too large for `state_dict`, which need only name them."""

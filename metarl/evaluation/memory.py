@@ -1,50 +1,27 @@
 """Refusing, before any work, what would not fit in memory."""
 
+import functools
+import math
+import sys
 from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import psutil
+import torch
 
-from metarl.algos.gradient.leave_one_out import MAX_FOLDS
-from metarl.algos.gradient.settings import MAMLSettings
-from metarl.baselines import RandomFeatureBaseline
+from metarl.algos import ALGORITHMS, TrialSettings
 from metarl.errors import UsageError
-from metarl.inputs.settings import flag
-from metarl.policies.mlp import PolicySettings
+from metarl.inputs.settings import Settings, flag
+from metarl.policies import CategoricalMLPPolicy, GaussianMLPPolicy, MLPPolicy
 from metarl.sampling.choice import usable_cores
 from metarl.spec import EnvSpec
+from metarl.store.components import POLICIES
 from metarl.store.config import Config
 
-PROCESS_BYTES = 300e6  # an interpreter with torch loaded
-LOGGING_BYTES = 150e6  # the driver's logging and plotting libraries
-# How many times over autograd keeps a step's activations: in the Fisher product for each inner
-# batch and for a policy's own matrix, for each pair of batches of the task being updated, and in
-# RL²'s minibatch.
-INNER_GRAPH, OUTER_GRAPH, UPDATE_GRAPH, MINIBATCH_GRAPH = 11, 3, 1.2, 6
-FOLDS = 8 * 4 * MAX_FOLDS  # bytes for each step, for leave-one-out's advantages
-PARAMETER_COPIES = 4  # for each task and batch: stored, adapted, and the gradients of both
-GRU_COPIES = 3  # its gates, for each unit
-REPLAY_COPIES = 3  # its segments, their index, and the next index while it is built
-GOAL_BYTES = 1000  # a test's task, job and scores, for each stage
-# A modest value of each setting that memory grows with, to find the one most worth lowering.
-MODEST: dict[str, Any] = {
-    "workers": 1,
-    "meta_batch_size": 10,
-    "episodes_per_task": 5,
-    "max_episode_length": 500,
-    "hidden_sizes": (100, 100),
-    "inner_steps": 1,
-    "value_baseline": "none",
-    "adaptation_episodes": 10,
-    "test_episodes": 3,
-    "test_goals": 10,
-    "final_test_goals": 10,
-    "val_goals": 0,
-    "replay_steps": 100_000,
-}
-# What `metarl evaluate` calls those that it has.
+PROCESS_BYTES = 200e6  # an interpreter with torch loaded
+SCORE_BYTES = 500  # of a test's task, at each adaptation step
+# What `metarl evaluate` calls the sizes that it has.
 _TEST_FLAGS = {
     "workers": "--workers",
     "max_episode_length": "--max-episode-length",
@@ -56,62 +33,63 @@ _TEST_FLAGS = {
 
 
 def worker_count(config: Config) -> int:
-    return config.workers or min(usable_cores(), _sizes(config).meta_batch_size)
+    tasks = config.parts.get("meta_batch_size", TrialSettings.meta_batch_size)
+    return config.workers or min(usable_cores(), tasks)
 
 
-def _sizes(config: Config) -> Config:
-    """The config, with the built-in defaults for sizes that its own classes do not state."""
-    return config.changed(
-        **MAMLSettings().as_dict() | PolicySettings().as_dict() | config.as_dict()
-    )
+def least_memory(config: Config, spec: EnvSpec, *, training: bool = True) -> float:
+    """A lower bound on the peak bytes of all processes, if every episode runs to the horizon.
 
-
-def estimate_memory(config: Config, spec: EnvSpec, *, training: bool = True) -> float:
-    """Peak bytes of all processes, if every episode runs to the horizon.
-
-    Without `training`, those of a test alone. `benchmarks/memory.py` compares it with real peaks.
+    Without `training`, that of a test alone. `benchmarks/memory.py` compares it with real peaks.
     """
-    own, config, cores = config.parts, _sizes(config), worker_count(config)
-    horizon, batches = config.max_episode_length or spec.max_episode_length, config.inner_steps + 1
-    widths = (spec.observation_size, *config.hidden_sizes, spec.action_size)
-    parameters = 4 * sum((a + 1) * b for a, b in pairwise(widths))
+    algorithm = ALGORITHMS.get(config.algo) or _if_imported(config.algo)
+    group = getattr(algorithm, "settings_class", TrialSettings)
+    settings = group(**config.as_dict(group))
+    horizon = config.max_episode_length or spec.max_episode_length
+    weights, units = _policy_size(config, spec)
+    step = spec.observation_size + (1 if spec.discrete else spec.action_size) + 1
 
-    # Bytes for each step.
-    stored = 4 * (spec.observation_size + 3 * spec.action_size + 4)
-    activations = 4 * (sum(widths[1:]) + GRU_COPIES * own.get("memory_size", 0))
-    features = 8 * 4 * spec.observation_size  # of the baseline
-    if config.value_baseline == "random-features":
-        features += 8 * 5 * RandomFeatureBaseline.features
-    gram = 8 * (2 * spec.observation_size + 4) ** 2 * (config.value_baseline == "linear")
-
-    def in_progress(episodes: int, length: int, for_each_step: float) -> float:
-        steps = episodes * length * (batches * stored + features + for_each_step)
-        return steps + 2 * gram * (episodes + min(episodes, MAX_FOLDS)) + 4 * batches * parameters
-
-    peak = 0.0
+    numbers, scores = 0.0, 0
     if training:
-        tasks, episodes = config.meta_batch_size, config.episodes_per_task
-        length = min(horizon, config.train_episode_length or horizon)
-        kept = tasks * batches * (episodes * length * stored + PARAMETER_COPIES * parameters)
-        if "replay_steps" in own:
-            kept += REPLAY_COPIES * own["replay_steps"] * (stored + 4 * spec.observation_size)
-        elif "minibatches" in own:
-            steps = tasks * episodes * own["trial_episodes"] * length
-            kept += steps * (stored + MINIBATCH_GRAPH * activations / own["minibatches"])
-        elif config.meta_optimizer in ("trpo", None) and config.algo != "promp":
-            share = config.fisher_subsample
-            inner_share = 1.0 if config.algo == "dice" else share
-            graphs = config.inner_steps * INNER_GRAPH * inner_share + OUTER_GRAPH * share
-            graphs += OUTER_GRAPH * share * bool(config.initial_kl_weight)
-            kept += tasks * episodes * length * activations * graphs
-        update = UPDATE_GRAPH * batches**2 * activations + FOLDS
-        peak = kept + min(cores, tasks) * in_progress(episodes, length, update)
+        length = min(horizon, settings.train_episode_length or horizon)
+        numbers = step * settings.steps_held(length, config.iterations)
+        numbers += units * settings.steps_in_update(length) + weights  # and their gradient
     if config.evaluate_every or not training:
-        episodes = max(config.adaptation_episodes or config.episodes_per_task, config.test_episodes)
-        goals = max(config.test_goals, config.final_test_goals, config.val_goals or 0)
-        test = min(cores, goals) * in_progress(episodes, horizon, batches * activations)
-        peak = max(peak, test) + goals * batches * GOAL_BYTES
-    return peak + PROCESS_BYTES * (cores + 1 if cores > 1 else 1) + LOGGING_BYTES * training
+        episodes = config.adaptation_episodes or settings.episodes_per_task
+        steps = (settings.inner_steps * episodes + config.test_episodes) * horizon
+        numbers = max(numbers, step * steps)
+        tasks = max(config.test_goals, config.final_test_goals, config.val_goals or 0)
+        scores = tasks * (settings.inner_steps + 1)
+    return 4 * numbers + SCORE_BYTES * scores + worker_count(config) * (PROCESS_BYTES + 4 * weights)
+
+
+def _if_imported(path: str) -> Any:
+    """The class that `module:Class` names, if it is at hand. A size check imports nothing."""
+    module, _, name = path.partition(":")
+    return getattr(sys.modules.get(module), name, None)
+
+
+def _policy_size(config: Config, spec: EnvSpec) -> tuple[float, int]:
+    """The weights and the units of the built-in policy that the run's is, or extends."""
+    own = POLICIES.get(config.policy) or _if_imported(config.policy)
+    kind = next((k for k in getattr(own, "__mro__", ()) if k in POLICIES.values()), None)
+    if kind is MLPPolicy:
+        kind = CategoricalMLPPolicy if spec.discrete else GaussianMLPPolicy
+    if kind is None:
+        return 0, 0
+    return _count(kind, spec, kind.settings_class(**config.as_dict(kind.settings_class)))
+
+
+@functools.lru_cache(maxsize=8)
+def _count(kind: Any, spec: EnvSpec, settings: Settings) -> tuple[float, int]:
+    try:
+        with torch.device("meta"):  # shapes without data
+            parameters = list(kind(spec, **settings.as_dict()).parameters())
+    except RuntimeError as error:
+        if "overflow" not in str(error):
+            raise
+        return math.inf, 0
+    return sum(p.numel() for p in parameters), sum(p.numel() for p in parameters if p.ndim == 1)
 
 
 def available_memory(system: Path = Path("/")) -> float:
@@ -137,19 +115,26 @@ def available_memory(system: Path = Path("/")) -> float:
 
 
 def require_memory(config: Config, spec: EnvSpec, *, training: bool = True) -> None:
-    needed = estimate_memory(config, spec, training=training)
+    needed = least_memory(config, spec, training=training)
     available = config.memory_gb * 1e9 if config.memory_gb else available_memory()
     if needed <= available:
         return
 
-    def with_modest(name: str) -> float:
-        changes = {name: MODEST[name]} if name in _sizes(config).as_dict() else {}
-        return estimate_memory(config.changed(**changes), spec, training=training)
+    def if_lowered(name: str) -> float:
+        """With a size cut to its logarithm, which takes most from the most extreme one."""
+        value = sizes[name]
+        with suppress(AttributeError, UsageError):  # it is no size, or cannot be so small
+            is_list = isinstance(value, tuple)
+            lower = [n.bit_length() for n in value] if is_list else value.bit_length()
+            return least_memory(config.changed(**{name: lower}), spec, training=training)
+        return needed
 
-    name = min(MODEST if training else _TEST_FLAGS, key=with_modest)
-    advice = f"lower {flag(name) if training else _TEST_FLAGS[name]}"
+    sizes = config.as_dict()
+    flags = {name: flag(name) for name in sizes} if training else _TEST_FLAGS
+    name = min((name for name in flags if name in sizes), key=if_lowered)
     raise UsageError(
-        f"{'an iteration' if training else 'the test'} needs about {needed / 1e9:,.1f} GB and "
-        f"{available / 1e9:,.1f} GB are free: set --memory-gb if there is more, or "
-        + (f"use {flag(name)} none" if name == "value_baseline" else advice)
+        f"{'the run' if training else 'the test'} needs at least {min(needed, 1e19) / 1e9:,.1f} GB "
+        f"and {available / 1e9:,.1f} GB are free: set --memory-gb if there is more"
+        + f", or lower {flags[name]}"
+        * (if_lowered(name) < needed)
     )

@@ -1,11 +1,18 @@
 import gc
 
+import numpy as np
 import psutil
 import pytest
 
 from benchmarks.soak import compare
-from metarl.evaluation.memory import available_memory
+from metarl import GaussianMLPPolicy
+from metarl.envs.base import Task
+from metarl.envs.points import Navigation
+from metarl.evaluation.memory import available_memory, least_memory, require_memory
+from metarl.experiment.config import resolve_config
 from metarl.experiment.runner import LocalRunner
+from metarl.sampling.rollout import rollout
+from metarl.spec import EnvSpec
 from tests.experiment.tiny_runs import train, without_curves
 
 pytestmark = pytest.mark.slow
@@ -49,3 +56,21 @@ def test_a_cluster_jobs_limit_counts_as_the_available_memory(tmp_path):
         (tmp_path / name).write_text(text)
     assert available_memory(tmp_path) == 1000
     assert available_memory(tmp_path / "elsewhere") > 1e6
+
+
+def test_a_replay_buffer_counts_only_as_far_as_the_run_fills_it():
+    small = {"benchmark": "own:Env", "algo": "pearl", "iterations": 3, "memory_gb": 1, "workers": 1}
+    require_memory(resolve_config(small), EnvSpec(3000, 2, 10))
+
+
+def test_the_bound_grows_by_the_bytes_of_the_steps_that_an_iteration_holds():
+    def bound(tasks):
+        sizes = {"meta_batch_size": tasks, "episodes_per_task": 7, "inner_steps": 1, "workers": 1}
+        config = resolve_config({"benchmark": "own:Env", "evaluate_every": 0} | sizes)
+        return least_memory(config, Navigation(max_episode_length=5).spec)
+
+    family = Navigation(max_episode_length=5)
+    policy, far = GaussianMLPPolicy(family.spec), Task("far", np.array([99.0, 99.0]))
+    batch = rollout(family, far, (0,), policy=policy, episodes=2 * 7)
+    held = sum(x.nbytes for x in (batch.observations, batch.actions, batch.rewards))
+    assert held / 2 < bound(4) - bound(3) <= held
