@@ -1,11 +1,13 @@
-"""The errors that the command line reports in one line, without a traceback."""
+"""The errors that the command line reports in one line, and notes that stop nothing."""
 
 import difflib
 import signal
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class UsageError(ValueError):
@@ -46,9 +48,38 @@ def refusing_exit(culprit: str) -> Iterator[None]:
         raise RunError(f"{culprit} called sys.exit({stop.code!r}) in {place}") from None
 
 
+_note_takers: list[Callable[[str], object]] = [
+    lambda text: print(f"metarl: {text}", file=sys.stderr)
+]
+
+
 def note(text: str) -> None:
     """Tell the user something that stops nothing."""
-    print(f"metarl: {text}", file=sys.stderr)
+    _note_takers[-1](text)
+
+
+@contextmanager
+def taking_notes(take: Callable[[str], object], *, shown: bool = True) -> Iterator[None]:
+    """Hand each note and Python warning to `take`. If `shown`, they also go where they did."""
+    show_note, show_warning = _note_takers[-1], warnings.showwarning
+
+    def take_note(text: str) -> None:
+        if shown:
+            show_note(text)
+        take(text)
+
+    def take_warning(message: Any, category: Any, file: str, line: int, *rest: Any) -> None:
+        if shown:
+            show_warning(message, category, file, line, *rest)
+        take(f"warning: {message} ({category.__name__} in {file}, line {line})")
+
+    _note_takers.append(take_note)
+    warnings.showwarning = take_warning  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        warnings.showwarning = show_warning
+        _note_takers.pop()
 
 
 def unknown_choice(kind: str, given: object, choices: Iterable[str]) -> UsageError:

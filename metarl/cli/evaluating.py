@@ -11,7 +11,7 @@ from metarl.envs.settings import Split
 from metarl.errors import UsageError
 from metarl.store.config import RunSettings
 
-_BEST_HELP = "use best.pt, the checkpoint that scored highest on val"
+_BEST_HELP = "use the weights that scored highest on val"
 _OTHER_TEST = ("best", "benchmark", "env_args", "max_episode_length", "inner_lr")
 
 
@@ -19,8 +19,8 @@ def add_commands(commands: Any) -> None:
     parser = add_command(commands, "evaluate", evaluate)
     _add_adaptation_flags(parser)
     for flag, text in {
-        "--goals": "goals per task class",
-        "--test-episodes": "episodes that score the adapted policy on a goal",
+        "--goals": "tasks per class",
+        "--test-episodes": "episodes that score the adapted policy on a task",
         "--workers": "cores to use: all usable ones by default",
     }.items():
         parser.add_argument(flag, type=int, metavar="N", help=text)
@@ -35,6 +35,9 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--json", action="store_true", dest="as_json", help="print JSON")
     parser.add_argument(
         "--save", action="store_true", help="keep the result in DIR, for `metarl report`"
+    )
+    parser.add_argument(
+        "--replace", action="store_true", help="let --save replace another test of these weights"
     )
 
     parser = add_command(commands, "video", video)
@@ -53,7 +56,7 @@ def _add_adaptation_flags(parser: Any) -> None:
     parser.add_argument("--split", choices=get_args(Split), help="test by default")
     parser.add_argument("--steps", type=int, metavar="K", help="adaptation steps")
     parser.add_argument("--episodes", type=int, metavar="N", help="episodes per adaptation step")
-    parser.add_argument("--seed", type=int, metavar="N", help="draws the goals and the episodes")
+    parser.add_argument("--seed", type=int, metavar="N", help="draws the tasks and the episodes")
     parser.add_argument("--best", action="store_true", help=_BEST_HELP)
     add_settings(parser, [RunSettings], ["scoring", "memory_gb"])
 
@@ -64,7 +67,12 @@ def _loading(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def evaluate(
-    folder: Path, as_json: bool = False, save: bool = False, untrained: bool = False, **options: Any
+    folder: Path,
+    as_json: bool = False,
+    save: bool = False,
+    replace: bool = False,
+    untrained: bool = False,
+    **options: Any,
 ) -> None:
     """Measure return and success after 0 to K adaptation steps.
 
@@ -72,19 +80,29 @@ def evaluate(
     """
     from metarl.evaluation.summary import format_summary
     from metarl.evaluation.trained_run import load_run
-    from metarl.store.run_folder import evaluation_path, write_json
+    from metarl.store.run_folder import EVALUATION, evaluation_path, stored_evaluation, write_json
 
     if save and options.keys() & _OTHER_TEST:
         raise UsageError("--save is for the run's own test: keep this one with --json > FILE")
     if save and options.get("steps") == 0 and not untrained:
         raise UsageError("--save keeps a result for reports, which need --steps of at least 1")
+    if replace and not save:
+        raise UsageError("--replace needs --save")
+    path = evaluation_path(folder, options.get("split", "test"), untrained=untrained)
+    taken = UsageError(f"{path} holds another test of these weights: add --replace, or drop --save")
     with redirect_stdout(sys.stderr):  # an environment's own prints would spoil the JSON
-        summary = load_run(folder, untrained=untrained, **_loading(options)).evaluate(**options)
+        run = load_run(folder, untrained=untrained, **_loading(options))
+        kept = save and not replace and stored_evaluation(path, run.iterations)
+        if kept and path.name == EVALUATION and options.keys() - {"split", "workers"}:
+            raise taken
+        summary = run.evaluate(**options)
+    # Only the result tells whether this was the same test again. It is printed either way.
+    print(json.dumps(summary, indent=2) if as_json else format_summary(summary))
+    if kept and kept != json.loads(json.dumps(summary)):
+        raise taken
     if save:
-        path = evaluation_path(folder, summary["split"], untrained=untrained)
         write_json(path, summary)
         print(f"Wrote {path}", file=sys.stderr)
-    print(json.dumps(summary, indent=2) if as_json else format_summary(summary))
 
 
 def video(folder: Path, out: Path = Path("video.gif"), **options: Any) -> None:
@@ -94,10 +112,10 @@ def video(folder: Path, out: Path = Path("video.gif"), **options: Any) -> None:
     from metarl.analysis.video import save_video
     from metarl.evaluation.trained_run import load_run
 
-    prepare_output(out, (".gif",))
     choose_backend()
     with explaining_missing_gl():
         run = load_run(folder, **_loading(options))
+        prepare_output(out, (".gif",))
         save_video(run, out, **options)
     print(f"Wrote {out}")
 
@@ -108,6 +126,7 @@ def export(folder: Path, out: Path = Path("policy.pt2"), best: bool = False) -> 
     from metarl.evaluation.trained_run import load_run
     from metarl.policies.export import export_policy
 
+    run = load_run(folder, best=best, simulator=False)
     prepare_output(out, (".pt2",))
-    export_policy(load_run(folder, best=best, simulator=False).policy, out)
+    export_policy(run.policy, out)
     print(f"Wrote {out}")

@@ -1,8 +1,11 @@
-"""Where the meta-update runs."""
+"""Where a run and its meta-update take place."""
 
 import torch
 
 from metarl.errors import UsageError
+from metarl.store.config import RunnerSettings
+
+MACHINE = RunnerSettings.kinds().keys() - {"seed"}  # settings that a resume does not carry over
 
 
 def find_device(name: str) -> torch.device:

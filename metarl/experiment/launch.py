@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from metarl.errors import taking_notes
 from metarl.evaluation.memory import require_memory
 from metarl.evaluation.meta_evaluator import MetaEvaluator
 from metarl.evaluation.trained_run import TrainedRun
@@ -34,19 +35,23 @@ def launch(
     out: Path | None,
     callbacks: Sequence[Callback] = (),
 ) -> TrainedRun:
-    config = resolve_config(flags, config_file)
-    find_device(config.device)
-    family = build_family(config)
-    require_memory(config, family.spec)  # before the policy is allocated
-    algo = build_algorithm(config, family.spec)
+    notes: list[str] = []
+    with taking_notes(notes.append):
+        config = resolve_config(flags, config_file)
+        find_device(config.device)
+        family = build_family(config)
+        require_memory(config, family.spec)  # before the policy is allocated
+        algo = build_algorithm(config, family.spec)
     evaluator = MetaEvaluator(**config.as_dict(MetaTestSettings))
 
     @wrap_experiment(name=f"{config.benchmark}/{config.algo}/seed-{config.seed}", log_dir=out)
     def experiment(ctxt: ExperimentContext) -> Any:
         runner = LocalRunner(ctxt, **config.as_dict(RunnerSettings))
-        runner.setup(algo, family, evaluator, init_from=config.init_from)
-        require_no_run(runner.folder)  # a refusal comes before any warning
-        warn_of_unused(flags, config_file, algo)
+        with taking_notes(notes.append):
+            runner.setup(algo, family, evaluator, init_from=config.init_from)
+            require_no_run(runner.folder)  # a refusal comes before any warning
+            warn_of_unused(flags, config_file, algo)
+        runner.early_notes = notes
         return runner.train(config.iterations, callbacks)
 
     return experiment()

@@ -1,4 +1,4 @@
-"""The tests that a run makes of itself: held-out goals and `val` as it trains, and a final one."""
+"""The tests that a run makes of itself: on test and val tasks as it trains, and a final one."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -28,7 +28,7 @@ class MetaTests:
     mapper: TaskMapper
     config: Config
 
-    def held_out(self, iteration: int) -> dict[str, float]:
+    def test_columns(self, iteration: int) -> dict[str, float]:
         """Log columns, if a test is due after this iteration."""
         if not self.evaluator.is_due(iteration):
             return {}
@@ -36,12 +36,9 @@ class MetaTests:
         tasks = self.evaluator.draw_tasks(self.family, seed, self.config.test_goals)
         return self.evaluator.evaluate(self.algo, self.mapper, tasks, seed).columns()
 
-    def validation(self, iteration: int) -> MetaTestResult | None:
-        """The val split's scores if they are due, always on the same goals."""
-        is_last = iteration + 1 == self.config.iterations
-        is_due = self.evaluator.is_due(iteration) or (is_last and self.config.evaluate_every)
-        if not (is_due and self.config.val_goals):
-            return None
+    def validation(self) -> MetaTestResult:
+        """The val split's scores, always on the same tasks."""
+        assert self.config.val_goals
         seed = (self.config.seed, Stream.VALIDATION)
         tasks = self.evaluator.draw_tasks(self.family, seed, self.config.val_goals, "val")
         return self.evaluator.evaluate(self.algo, self.mapper, tasks, seed)

@@ -1,5 +1,6 @@
 """Taking a run folder for a new or a resumed run."""
 
+import json
 import os
 import shlex
 import shutil
@@ -8,7 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from metarl.errors import UsageError
+from metarl.experiment.devices import MACHINE
 from metarl.experiment.interruption import explaining_how_to_resume
+from metarl.logs.csv_writer import ProgressCsv
 from metarl.store import run_folder
 from metarl.store.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from metarl.store.metadata import update_metadata
@@ -17,42 +20,63 @@ from metarl.store.restoring import obstacles
 
 @contextmanager
 def open_run(folder: Path, start: Checkpoint, *, is_new: bool) -> Iterator[None]:
-    """Hold `folder`'s lock for a run that goes on from `start`."""
+    """Hold `folder`'s lock for a run that goes on from `start`. A refusal changes nothing."""
     if is_new:
-        run_folder.require_no_run(folder)  # so that not even a lock file is added
+        run_folder.require_no_run(folder)  # it says more than the lock's refusal would
     with run_folder.locked(folder):
-        # Another process may have come and gone since we last looked.
+        # Under the lock, since another process may have come and gone since we last looked.
         if is_new:
             run_folder.require_no_run(folder)
         elif load_checkpoint(folder).iteration != start.iteration:
             raise UsageError(f"another process has advanced {folder} meanwhile: resume it again")
-        else:  # before the checkpoint, since a resume follows its total
-            run_folder.write_json(folder / run_folder.CONFIG, start.config.stored())
-        # First, so that after a kill the folder is either resumable or free for a new run.
-        save_checkpoint(folder, start)
-        with explaining_how_to_resume(_advice(folder, start)):
-            run_folder.write_json(folder / run_folder.CONFIG, start.config.stored())
-            update_metadata(folder, start.iteration)
-            if start.iteration < start.config.iterations:  # it scores weights about to change
-                (folder / run_folder.EVALUATION).unlink(missing_ok=True)
-            yield
+
+        def has_advanced() -> bool:
+            is_saved = (folder / run_folder.CHECKPOINT).exists()
+            return is_saved and load_checkpoint(folder).iteration > start.iteration
+
+        # Some refusals come only in the first iteration, such as that of a missing replay buffer.
+        with run_folder.restored_if_refused(folder, run_folder.RUN_FILES, unless=has_advanced):
+            # First, so that after a kill the folder is either resumable or free for a new run.
+            if is_new:
+                save_checkpoint(folder, start)
+            with explaining_how_to_resume(_advice(folder, start)):
+                # A resume takes its total from this file.
+                run_folder.write_json(folder / run_folder.CONFIG, start.config.stored())
+                update_metadata(folder, start.iteration)
+                yield
 
 
 def save_copy(folder: Path, checkpoint: Checkpoint, source: Path) -> None:
-    """Put a checkpoint into a folder of its own. Only an earlier copy is replaced."""
-    is_copy = (folder / run_folder.CHECKPOINT).exists() and not (
-        folder / run_folder.PROGRESS
-    ).exists()
-    if not is_copy:
-        run_folder.require_no_run(folder)
+    """Put a checkpoint into a folder of its own. Only this run's earlier copy is replaced."""
     with run_folder.locked(folder):
-        if (source / run_folder.SHELF).exists():
-            with run_folder.writing(folder / run_folder.SHELF):
+        if not run_folder.is_copy(folder):
+            run_folder.require_no_run(folder)
+        elif not _continues(checkpoint, load_checkpoint(folder)):
+            raise UsageError(f"{folder} holds a copy of another run: save to another folder")
+        with run_folder.writing(folder / run_folder.SHELF):
+            if (source / run_folder.SHELF).exists():
                 shutil.copytree(
                     source / run_folder.SHELF, folder / run_folder.SHELF, dirs_exist_ok=True
                 )
         save_checkpoint(folder, checkpoint)
         run_folder.write_json(folder / run_folder.CONFIG, checkpoint.config.stored())
+        if (source / run_folder.BEST).exists():
+            best = (source / run_folder.BEST).read_bytes()
+            run_folder.write_atomically(folder / run_folder.BEST, best)
+
+
+def _continues(later: Checkpoint, earlier: Checkpoint) -> bool:
+    """Whether two checkpoints are of one run. The timings in their logs tell even twins apart."""
+
+    names = earlier.config.as_dict().keys() - {"iterations", *MACHINE}
+
+    def history(checkpoint: Checkpoint) -> str:
+        rows = ProgressCsv(checkpoint.progress).values()[: earlier.iteration]
+        if rows:  # after a kill, the iteration that saved the copy is done again
+            rows[-1] = {k: v for k, v in rows[-1].items() if not k.startswith("Time/")}
+        return json.dumps([[checkpoint.config.as_dict().get(name) for name in names], rows])
+
+    return history(later) == history(earlier)
 
 
 def _advice(folder: Path, checkpoint: Checkpoint) -> str:

@@ -3,7 +3,7 @@
 import copy
 import os
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -15,7 +15,7 @@ from metarl.algos import MetaAlgorithm, TrialSettings
 from metarl.envs.adapters.user import as_family
 from metarl.envs.base import Task
 from metarl.episodes import EpisodeBatch
-from metarl.errors import UsageError
+from metarl.errors import UsageError, taking_notes
 from metarl.evaluation.memory import require_memory, worker_count
 from metarl.evaluation.meta_evaluator import MetaEvaluator
 from metarl.evaluation.trained_run import TrainedRun
@@ -41,6 +41,7 @@ from metarl.store.config import Config, MetaTestSettings, RunnerSettings
 from metarl.store.shelf import FolderShelf
 from metarl.streams import surviving_closed_pipes
 
+MOST_EARLY_NOTES = 1000
 # Called after each iteration with the runner and that iteration's figures, before its checkpoint.
 Callback = Callable[["LocalRunner", dict[str, Any]], object]
 
@@ -62,6 +63,7 @@ class LocalRunner:
         self._restored: Checkpoint | None = None
         self._init_from: str | None = None
         self._copies: list[Path] = []
+        self.early_notes: list[str] = []  # for debug.log, once that is open
         self._draws: int | None = None  # seeds handed out in the iteration under way
 
     @property
@@ -112,7 +114,8 @@ class LocalRunner:
             config = self._describe(1)
             n_epochs = preset(config.benchmark, config.algo).get("iterations", Config.iterations)
         config = self._describe(n_epochs)
-        check_before_training(self.family, has_tests=config.evaluate_every > 0)
+        with taking_notes(self.early_notes.append):
+            check_before_training(self.family, has_tests=config.evaluate_every > 0)
         self.step_itr = self.total_env_steps = 0
         return self._run(config, None, callbacks)
 
@@ -128,13 +131,15 @@ class LocalRunner:
         self._init_from = saved.init_from
         if self.algo is None:
             evaluator = MetaEvaluator(**saved.as_dict(MetaTestSettings))
-            self.setup(*restoring.rebuild(self.folder, checkpoint), evaluator)
+            with taking_notes(self.early_notes.append):
+                self.setup(*restoring.rebuild(self.folder, checkpoint), evaluator)
         else:
             restoring.adopt_stored_defaults(saved, self.family, self.algo, self.meta_evaluator)
             current = self._describe(saved.iterations)
             restoring.require_same_run(current, checkpoint)
-            restoring.load_state(self._stateful(), checkpoint.algorithm, "the checkpoint")
             saved = current
+        # After `setup` has moved the weights: an optimizer puts its state where they are.
+        restoring.load_state(self._stateful(), checkpoint.algorithm, "the checkpoint")
         total = restoring.shown_iterations(self.folder, checkpoint.config)
         self.step_itr, self.total_env_steps = checkpoint.iteration, checkpoint.total_env_steps
         self._restored = replace(checkpoint, config=saved.changed(iterations=total))
@@ -235,11 +240,13 @@ class LocalRunner:
         # After a stop the objects may be halfway through an update, so they need a new `restore`.
         self._config, self._restored = config, None
         self._callbacks, self._is_stopping = callbacks, False
+        early_notes, self.early_notes = deque(self.early_notes, MOST_EARLY_NOTES), []
         self._best = restored.best if restored else None
         start = self._checkpoint(restored.progress if restored else "")
         machine = (self.cores, self.settings.ray_address, config.workers or usable_cores())
         with (
             surviving_closed_pipes(),
+            taking_notes(early_notes.append),
             make_mapper(self.family, *machine) as self._mapper,
             open_run(self.folder, start, is_new=restored is None),
         ):
@@ -247,7 +254,9 @@ class LocalRunner:
             # dowel takes a second to import, which the workers use to start.
             from metarl.logs.run_log import RunLog
 
-            with RunLog(self.folder, start.progress) as self._log:
+            with RunLog(self.folder, start.progress) as self._log, taking_notes(self._log.note):
+                for text in early_notes:
+                    self._log.note(text)
                 self._log.say(f"Training {config.algo} on {config.benchmark} in {self.folder}")
                 self._bar = ProgressBar(self.step_itr, config.iterations, self.total_env_steps)
                 with closing(self._bar):
@@ -255,7 +264,8 @@ class LocalRunner:
                     if self._draws:  # the algorithm left its loop after sampling, with `break`
                         self._end_iteration()
                 self._draws = None
-                save_checkpoint(self.folder, self._checkpoint(self._log.progress))
+                last = replace(self._checkpoint(self._log.progress), beats_best=self._ends_best())
+                save_checkpoint(self.folder, last)
                 if config.evaluate_every:
                     self._final_test()
                 self._log.draw_curves()
@@ -269,7 +279,7 @@ class LocalRunner:
         self._draws = None
         self.step_itr = iteration = self._iteration  # garage's algorithms add 1 to it themselves
         with self.timer("Evaluation"):
-            self.record(self._tests.held_out(iteration))
+            self.record(self._tests.test_columns(iteration))
             is_best = self._validate(iteration)
         self.record({"TotalEnvSteps": self.total_env_steps} | self._times)
         for callback in self._callbacks:
@@ -281,6 +291,7 @@ class LocalRunner:
             save_checkpoint(self.folder, checkpoint, run_folder.BEST)
         while self._copies:
             save_copy(self._copies.pop(), checkpoint, self.folder)
+        (self.folder / run_folder.EVALUATION).unlink(missing_ok=True)  # it scored earlier weights
         # Before the logs, so that no file shows a row that the checkpoint lacks.
         save_checkpoint(self.folder, checkpoint)
         self._log.write_row(iteration)
@@ -292,19 +303,32 @@ class LocalRunner:
 
     def _validate(self, iteration: int) -> bool:
         """Log the val split's scores if they are due. True for a new best."""
-        if (result := self._tests.validation(iteration)) is None:
+        if not (self._config.val_goals and self.meta_evaluator.is_due(iteration)):
             return False
+        result = self._tests.validation()
         self.record(result.columns("val"))
         is_best = self._best is None or result.score() > self._best
         self._best = result.score() if is_best else self._best
         return is_best
 
+    def _ends_best(self) -> bool:
+        """Whether the last weights beat best.pt, if no val test was due for them.
+
+        The score goes neither there nor into the log, which must not depend on where a run ends.
+        """
+        if self._best is None or self.meta_evaluator.is_due(self.step_itr - 1):
+            return False
+        return self._tests.validation().score() > self._best
+
     def _final_test(self) -> None:
         from metarl.evaluation.summary import format_summary
 
+        path = self.folder / run_folder.EVALUATION
+        if run_folder.stored_evaluation(path, self.step_itr):
+            return self._log.say(f"The test of these weights is in {path}")
         summary = self._tests.final(self.step_itr)
-        run_folder.write_json(self.folder / run_folder.EVALUATION, summary)
-        self._log.say(f"On held-out tasks:\n\n{format_summary(summary)}\n")
+        run_folder.write_json(path, summary)
+        self._log.say(f"On test tasks:\n\n{format_summary(summary)}\n")
 
     def _next_seed(self) -> Seed:
         if self._draws is None:

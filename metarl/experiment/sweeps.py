@@ -2,16 +2,16 @@
 
 import io
 import itertools
-import json
+import math
 import os
-import re
 import socket
+import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,25 +19,34 @@ from tqdm import tqdm
 
 from metarl.envs.base import Task
 from metarl.envs.points import Navigation
-from metarl.errors import RunError, UsageError, note, refusing_exit
+from metarl.envs.registry import is_users, make_family
+from metarl.errors import RunError, UsageError, note, refusing_exit, taking_notes
 from metarl.experiment.config import resolve_config
+from metarl.experiment.devices import MACHINE
 from metarl.experiment.launch import launch
 from metarl.experiment.runner import LocalRunner
-from metarl.inputs.json_files import read_json
+from metarl.experiment.sweep_folders import (
+    MANIFEST,
+    assign_folders,
+    read_manifest,
+    require_run_of,
+)
+from metarl.inputs.importing import module_file
 from metarl.sampling.choice import make_mapper, usable_cores
 from metarl.sampling.mapper import Job
 from metarl.sampling.workers import WorkerMapper
 from metarl.store import run_folder
 from metarl.store.checkpoints import load_checkpoint
-from metarl.store.config import Config, RunnerSettings
+from metarl.store.config import Config, RunnerSettings, RunSettings, read_config
+from metarl.store.restoring import shown_iterations
 
-MANIFEST = "sweep.json"  # from each run's folder to the settings that it was given
+MOST_RUNS = 10_000
 
 
 @dataclass(frozen=True)
 class PlannedRun:
     folder: Path
-    settings: Mapping[str, Any]  # as the flags of `metarl train`; none for a run that only resumes
+    settings: Mapping[str, Any]  # as the flags of `metarl train`; none for a run outside any sweep
     iterations: int
 
 
@@ -51,37 +60,74 @@ def sweep(
     """Train a run for each combination in `grid`, unless that is done. Returns the failures."""
     out = Path(out)
     grid = {"algo": [Config.algo], **grid, "seed": grid.get("seed", [Config.seed])}
-    for name, values in grid.items():
-        if isinstance(values, str) or not isinstance(values, Sequence) or not values:
-            raise UsageError(f"a sweep needs a list of values for {name}, not {values!r}")
-    combinations = [
-        dict(zip(grid, each, strict=True)) for each in itertools.product(*grid.values())
-    ]
+    combinations = combinations_of(grid)
     totals = [resolve_config(settings).iterations for settings in combinations]  # refuses typos
-    with run_folder.locked(out):
-        folders = _assign_folders(out, combinations, [k for k, v in grid.items() if len(v) > 1])
-        plan = zip(folders, combinations, totals, strict=True)
+    for benchmark in grid["benchmark"]:
+        if not is_users(benchmark):  # a user's own code runs in the workers alone
+            make_family(benchmark).close()
+    with run_folder.locked(out), run_folder.restored_if_refused(out, [MANIFEST]):
+        varied = {name for name, values in grid.items() if len(values) > 1}
+        plan = zip(
+            assign_folders(out, combinations, totals, varied), combinations, totals, strict=True
+        )
         runs = {folder: PlannedRun(folder, settings, total) for folder, settings, total in plan}
         return run_all(list(runs.values()), workers=workers, ray_address=ray_address)
 
 
+def combinations_of(grid: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    for name, values in grid.items():
+        if isinstance(values, str) or not isinstance(values, Sequence) or not values:
+            raise UsageError(f"a sweep needs a list of values for {name}, not {values!r}")
+    if (count := math.prod(map(len, grid.values()))) > MOST_RUNS:
+        raise UsageError(f"this sweep has {count:,} runs, and {MOST_RUNS:,} is the most: split it")
+    return [dict(zip(grid, each, strict=True)) for each in itertools.product(*grid.values())]
+
+
 def resume_tree(root: Path, iterations: int | None = None, **machine: Any) -> dict[Path, str]:
     """Continue every run below `root`, and start those that its sweeps have not reached."""
-    runs = {}
-    for manifest in sorted(root.rglob(MANIFEST)):
-        for name, settings in _read_manifest(manifest).items():
-            folder = manifest.parent / name
-            if not (folder / run_folder.CHECKPOINT).exists():
-                settings |= {"iterations": iterations} if iterations else {}
-                runs[folder] = PlannedRun(folder, settings, resolve_config(settings).iterations)
+    total = (
+        {} if iterations is None else {"iterations": RunSettings.check("iterations", iterations)}
+    )
+    cells = {
+        manifest.parent / name: {k: v for k, v in settings.items() if k not in MACHINE} | total
+        for manifest in sorted(root.rglob(MANIFEST))
+        for name, settings in read_manifest(manifest).items()
+    }
+    unstarted = {k: v for k, v in cells.items() if not (k / run_folder.CHECKPOINT).exists()}
+    _announce_imports(root, unstarted.values())
+    runs = [PlannedRun(k, v, resolve_config(v).iterations) for k, v in unstarted.items()]
     for folder in run_folder.find_runs(root):
-        total = iterations or 0
+        settings, planned = cells.get(folder, {}), 0
         with suppress(UsageError):  # then that run fails, and the others go on
-            total = iterations or load_checkpoint(folder).config.iterations
-        runs[folder] = PlannedRun(folder, {}, total)
+            checkpoint = load_checkpoint(folder)
+            if checkpoint.iteration and run_folder.is_copy(folder):
+                note(f"{folder} is a saved copy, and stays as it is unless it is resumed by name")
+                continue
+            planned = shown_iterations(folder, checkpoint.config)
+            # A sweep that extends its runs may not have reached this one.
+            planned = max(planned, RunSettings.check("iterations", settings.get("iterations", 1)))
+        runs.append(PlannedRun(folder, settings, iterations or planned))
     if not runs:
         load_checkpoint(root)  # which says that there is none
-    return run_all(list(runs.values()), **machine)
+    return run_all(runs, **machine)
+
+
+def _announce_imports(root: Path, cells: Iterable[Mapping[str, Any]]) -> None:
+    """As for a single run: code is named first, and none runs that came with the tree unseen."""
+    parts = ("benchmark", "algo", "policy")
+    paths = sorted({str(c[part]) for c in cells for part in parts if ":" in str(c.get(part))})
+    shown = set()
+    for config in root.rglob(run_folder.CONFIG) if paths else ():
+        with suppress(UsageError):
+            shown |= {getattr(read_config(config), part, None) for part in parts}
+    for path in paths:
+        file = module_file(path)
+        if path not in shown and file and root.resolve() in file.resolve().parents:
+            raise UsageError(
+                f"{MANIFEST} would import {path} from inside {root}, and no {run_folder.CONFIG} "
+                f"shows that: read {file}, and move it elsewhere if you trust it"
+            )
+        note(f"importing {path}" + (f" from {file}" if file else ""))
 
 
 def run_all(
@@ -99,8 +145,6 @@ def run_all(
         return {}
     at_once = min(cores, len(todo))
     machine["workers"] = 1 if ray_address else cores // at_once
-    for run in todo:
-        run.folder.parent.mkdir(parents=True, exist_ok=True)
     function = partial(_finish, Path.cwd(), machine, then)
     jobs = [Job(function, Task(str(run.folder), run), (0,)) for run in todo]
     # Mappers hand a family to each job. These jobs build their own.
@@ -109,6 +153,8 @@ def run_all(
     mapper.on_lost = str  # type: ignore[assignment, method-assign]
     failures = {}
     with mapper, _progress(runs) as bar:
+        for run in todo:
+            run.folder.parent.mkdir(parents=True, exist_ok=True)
         for done, (index, failure) in enumerate(mapper.run(jobs), len(runs) - len(todo) + 1):
             if failure:
                 failures[todo[index].folder] = failure
@@ -131,12 +177,23 @@ def _finish(
     if not (home / run.folder).parent.is_dir():
         return f"{socket.gethostname()} does not have the folder: a cluster's nodes must share it"
     os.chdir(home)
-    output = io.StringIO()
+    output, terminal = io.StringIO(), sys.stderr
+
+    @cache  # once for each text, and at once, since a note may name what is about to be imported
+    def show(text: str) -> None:
+        print(f"metarl: {run.folder}: {text}", file=terminal, flush=True)
+
     try:
-        with redirect_stdout(output), redirect_stderr(output), refusing_exit("your code"):
+        with (
+            redirect_stdout(output),
+            redirect_stderr(output),
+            taking_notes(show, shown=False),
+            refusing_exit("your code"),
+        ):
             if not (run.folder / run_folder.CHECKPOINT).exists():
                 launch({**run.settings, **machine}, None, run.folder)
             elif not _is_finished(run):
+                require_run_of(run.settings, load_checkpoint(run.folder).config)
                 runner = LocalRunner(run.folder, **machine)
                 runner.restore()
                 runner.resume(max(run.iterations, runner.step_itr))
@@ -146,72 +203,18 @@ def _finish(
         return str(error)
     except Exception:
         return traceback.format_exc()
-    finally:
-        for line in dict.fromkeys(re.findall(r"metarl: (warning: .*)", output.getvalue())):
-            note(f"{run.folder}: {line}")
     return None
 
 
 def _is_finished(run: PlannedRun) -> bool:
     try:
         checkpoint = load_checkpoint(run.folder)
+        require_run_of(run.settings, checkpoint.config)
     except UsageError:
         return False
-    is_tested = (
-        run.folder / run_folder.EVALUATION
-    ).exists() or not checkpoint.config.evaluate_every
+    test = run_folder.stored_evaluation(run.folder / run_folder.EVALUATION, checkpoint.iteration)
+    is_tested = bool(test) or not checkpoint.config.evaluate_every
     return checkpoint.iteration >= run.iterations and is_tested
-
-
-def _assign_folders(
-    out: Path, combinations: Sequence[Mapping[str, Any]], varied: Sequence[str]
-) -> list[Path]:
-    """A run keeps its folder for good. A new one's is named by what differs from the others."""
-    manifest = _read_manifest(out / MANIFEST) if (out / MANIFEST).exists() else {}
-    # More iterations continue a run, unless the sweep compares several numbers of them.
-    ignored = set() if "iterations" in varied else {"iterations"}
-
-    def differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> set[str]:
-        return {name for name in {*a, *b} - ignored if a.get(name) != b.get(name)}
-
-    folders = []
-    for settings in json.loads(json.dumps(combinations)):
-        name = next((k for k, known in manifest.items() if not differences(settings, known)), None)
-        if name is None:
-            telling = {
-                *varied,
-                *(d for known in manifest.values() for d in differences(settings, known)),
-            }
-            parts = [_part(k, v) for k, v in settings.items() if k in telling - {"seed"}]
-            name = "/".join([*parts, f"seed-{settings['seed']}"])
-            while name.lower() in map(str.lower, manifest):  # it differs by a setting left out
-                name = f"default/{name}"
-            run_folder.require_no_run(out / name)
-        manifest[name] = settings
-        folders.append(out / name)
-    run_folder.write_json(out / MANIFEST, manifest)
-    return folders
-
-
-def _part(name: str, value: Any) -> str:
-    if isinstance(value, dict):
-        text = ",".join(f"{key}={item}" for key, item in value.items())
-    else:
-        text = "x".join(map(str, value)) if isinstance(value, list) else str(value)
-    text = text.replace(":", "-") if name in ("benchmark", "algo") else f"{name}={text}"
-    return re.sub(r'[\\/:*?"<>|%\x00-\x1f]|^\.', lambda unsafe: f"%{ord(unsafe[0]):02X}", text)[
-        :200
-    ]
-
-
-def _read_manifest(path: Path) -> dict[str, dict[str, Any]]:
-    manifest = read_json(path)
-    if not isinstance(manifest, dict) or not all(
-        isinstance(settings, dict) and not Path(name).is_absolute() and ".." not in Path(name).parts
-        for name, settings in manifest.items()
-    ):
-        raise UsageError(f"{path} is not what `metarl sweep` writes: choose another --out")
-    return manifest
 
 
 @contextmanager

@@ -15,7 +15,14 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from metarl.envs.base import BATCH_THREADS, Task, TaskFamily
-from metarl.errors import RunError, UnstableSimulation, UsageError, note, refusing_exit
+from metarl.errors import (
+    RunError,
+    UnstableSimulation,
+    UsageError,
+    note,
+    refusing_exit,
+    taking_notes,
+)
 from metarl.inputs.pickling import pickled
 from metarl.seeding import Seed, Stream
 
@@ -69,20 +76,25 @@ class Job(Generic[Result]):
 
 
 def answer(family: Callable[[], TaskFamily], request: bytes) -> bytes:
-    """Run a pickled job in another process, and pickle its result or its error.
+    """Run a pickled job in another process, and pickle its notes and its result or error.
 
     Bytes cross the boundary because torch would send tensors through shared-memory files.
     """
+    notes: list[str] = []
     try:
-        return cloudpickle.dumps(pickle.loads(request).run(family()))
+        with taking_notes(notes.append, shown=False):
+            return cloudpickle.dumps((notes, pickle.loads(request).run(family())))
     except (UsageError, RunError) as error:
-        return pickle.dumps(error)
+        return pickle.dumps((notes, error))
     except Exception:
-        return pickle.dumps(WorkerError(f"a task failed in a worker:\n\n{traceback.format_exc()}"))
+        failure = WorkerError(f"a task failed in a worker:\n\n{traceback.format_exc()}")
+        return pickle.dumps((notes, failure))
 
 
 def read_answer(reply: bytes) -> Any:
-    result = pickle.loads(reply)
+    notes, result = pickle.loads(reply)
+    for text in notes:
+        note(text)
     if isinstance(result, Exception):
         raise result
     return result

@@ -6,7 +6,6 @@ executor's shared queue, and only its task is run again.
 
 import contextlib
 import functools
-import logging
 import math
 import multiprocessing
 import os
@@ -25,7 +24,7 @@ import psutil
 from loky.backend.process import LokyProcess
 
 from metarl.envs.base import TaskFamily
-from metarl.errors import RunError
+from metarl.errors import RunError, note
 from metarl.inputs.pickling import pickled
 from metarl.sampling.mapper import THREAD_LIMITS, Job, Result, TaskMapper, answer, read_answer
 from metarl.streams import surviving_closed_pipes
@@ -110,7 +109,7 @@ class WorkerMapper(TaskMapper):
 
     def _bury(self, worker: "_Worker") -> str:
         cause = worker.cause_of_death()
-        logging.getLogger(__name__).warning("A worker died %s.", cause)
+        note(f"warning: a worker died {cause}")
         self._remove(worker)
         return cause
 

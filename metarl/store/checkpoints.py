@@ -11,7 +11,7 @@ import torch
 from metarl.errors import UsageError
 from metarl.store.config import Config
 from metarl.store.migrations import VERSION, migrate_checkpoint
-from metarl.store.run_folder import CHECKPOINT, write_atomically
+from metarl.store.run_folder import BEST, CHECKPOINT, write_atomically
 
 FORMAT = "metarl checkpoint"
 _DIRECTORY_FLAG = 0x10
@@ -30,6 +30,7 @@ class Checkpoint:
     best: tuple[float, float] | None = None  # the highest score on the val split so far
     spec: dict[str, Any] | None = None  # the policy's EnvSpec, for a machine without the simulator
     version: int = VERSION  # of the file that this was read from
+    beats_best: bool = False  # the run ended here, between two val tests, with a higher score
 
 
 def save_checkpoint(folder: Path, checkpoint: Checkpoint, name: str = CHECKPOINT) -> None:
@@ -82,6 +83,15 @@ def load_checkpoint(folder: Path, name: str = CHECKPOINT) -> Checkpoint:
         raise UsageError(f"{path} is not a whole metarl checkpoint: it lacks {error}") from None
     except UsageError as error:
         raise UsageError(f"{path} may be from a newer metarl: {error}") from None
+
+
+def load_best(folder: Path) -> Checkpoint:
+    """The weights that scored highest on val: `best.pt`, or the last ones if they beat it."""
+    if (last := load_checkpoint(folder)).beats_best:
+        return last
+    if not (folder / BEST).exists():
+        raise UsageError(f"{folder} has no {BEST}: that needs training with --val-goals")
+    return load_checkpoint(folder, BEST)
 
 
 def _verify(data: bytes) -> None:

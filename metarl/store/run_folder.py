@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from metarl.errors import RunError, UsageError
+from metarl.inputs.json_files import read_json
 
 BEST = "best.pt"
 CHECKPOINT = "checkpoint.pt"
@@ -44,6 +46,21 @@ def evaluation_path(folder: Path, split: str, *, untrained: bool = False) -> Pat
     path = folder / EVALUATION
     stem = path.stem if split == "test" else f"{path.stem}-{split}"
     return path.with_stem(f"{stem}-untrained" if untrained else stem)
+
+
+def stored_evaluation(path: Path, iterations: int) -> dict[str, Any] | None:
+    """The summary in a file, if it scores the weights after so many iterations."""
+    with suppress(UsageError):
+        summary = read_json(path)
+        if isinstance(summary, dict) and summary.get("iterations") == iterations:
+            return summary
+    return None
+
+
+def is_copy(folder: Path) -> bool:
+    """Whether `runner.save` made it, and nothing has trained in it since."""
+    has_trained = any((folder / name).exists() for name in (PROGRESS, METADATA))
+    return (folder / CHECKPOINT).exists() and not has_trained
 
 
 def find_runs(root: Path) -> list[Path]:
@@ -85,6 +102,7 @@ def locked(folder: Path) -> Iterator[None]:
     """Create the folder and keep other processes out. The lock ends with its process."""
     lock = FileLock(folder / _LOCK, timeout=0)
     with _creating(folder):
+        added = [path for path in (folder / _LOCK, folder, *folder.parents) if not path.exists()]
         folder.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire()
@@ -93,9 +111,39 @@ def locked(folder: Path) -> Iterator[None]:
     _held[folder] = folder.stat(), Path(lock.lock_file).stat()
     try:
         yield
+    except UsageError:
+        with suppress(OSError):  # a folder that is not empty stays
+            for path in added:
+                path.rmdir() if path.is_dir() else path.unlink()
+        raise
     finally:
         del _held[folder]
         lock.release()
+
+
+@contextmanager
+def restored_if_refused(
+    folder: Path, patterns: Sequence[str], unless: Callable[[], bool] = lambda: False
+) -> Iterator[None]:
+    """After a `UsageError`, put the files that match `patterns` back as they were."""
+
+    def matches() -> set[Path]:
+        return {path for pattern in patterns for path in folder.glob(pattern)}
+
+    with _creating(folder):
+        existing = matches()
+        contents = {path: path.read_bytes() for path in existing if path.is_file()}
+    try:
+        yield
+    except UsageError:
+        if not unless():
+            for path in matches() - existing:
+                with writing(path):
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+            for path, content in contents.items():
+                if not path.exists() or path.read_bytes() != content:
+                    write_atomically(path, content)
+        raise
 
 
 def _require_still_held(folder: Path) -> None:
@@ -144,4 +192,5 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def write_json(path: Path, values: Any) -> None:
-    write_atomically(path, (json.dumps(values, indent=2, ensure_ascii=False) + "\n").encode())
+    text = json.dumps(values, indent=2, ensure_ascii=False) + "\n"
+    write_atomically(path, text.encode(errors="backslashreplace"))  # arguments may not be UTF-8

@@ -24,11 +24,11 @@ def in_scratch(tmp_path, monkeypatch):
         yield
 
 
-def test_a_killed_worker_changes_no_result(caplog):
+def test_a_killed_worker_changes_no_result():
     whole = train(Path("whole"), benchmark=FAULTY)
     Path("die-once").touch()
     assert outcome(train(Path("run"), "--workers", 2, benchmark=FAULTY)) == outcome(whole)
-    assert "A worker died of SIGKILL" in caplog.text
+    assert "a worker died of SIGKILL" in Path("run/debug.log").read_text()
 
 
 def test_an_error_in_a_worker_reaches_the_user_with_its_task_and_traceback():

@@ -1,4 +1,4 @@
-"""PEARL's replay: the latest transitions of each training task."""
+"""PEARL's replay buffer: the latest transitions of each training task."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
@@ -28,7 +28,7 @@ class Transitions(NamedTuple):
 
 
 class Replay:
-    """Each iteration adds a segment, which goes to the run's shelf once and is never rewritten."""
+    """Each iteration adds a segment, which is written beside the checkpoint, and only once."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -37,6 +37,7 @@ class Replay:
 
     def add(self, batches: Mapping[int, Sequence[EpisodeBatch]], shelf: Shelf) -> None:
         """Take in each task's batches, the first drawn under the prior. Old segments make room."""
+        segments = {n: self._segments.get(n) or shelf.get(_name(n)) for n in self.numbers}
         shelf.keep_only(map(_name, self.numbers))  # the last checkpoint still needs these
         parts = [
             Transitions.of(batch)._asdict()
@@ -48,7 +49,6 @@ class Replay:
             for stage, batch in enumerate(stages)
         ]
         number = self.numbers[-1] + 1 if self.numbers else 0
-        segments = {n: self._segments.get(n) or shelf.get(_name(n)) for n in self.numbers}
         segments[number] = {key: torch.cat([part[key] for part in parts]) for key in parts[0]}
         shelf.put(_name(number), segments[number])
         while len(segments) > 1 and sum(len(s["task"]) for s in segments.values()) > self.capacity:
