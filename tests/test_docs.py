@@ -14,6 +14,9 @@ from pathlib import Path
 import pytest
 
 from metarl.cli import main
+from metarl.experiment.config import BUILT_IN
+from metarl.inputs.settings import flag
+from metarl.store.config import RunSettings
 from tests.experiment.processes import wait_until
 from tests.experiment.tiny_runs import python
 
@@ -91,7 +94,10 @@ def all_flags():
     for command in ["", *commands.split()]:
         with contextlib.redirect_stdout(text), contextlib.suppress(SystemExit):
             main([*command.split(), "--help"])
-    return set(re.findall(r"--[a-z-]+", text.getvalue()))
+    # The help shows only the settings that apply.
+    names = {name for group in (RunSettings, *BUILT_IN) for name in group.kinds()}
+    settings = {flag(prefix + name) for name in names for prefix in ("", "no_")}
+    return settings | set(re.findall(r"--[a-z-]+", text.getvalue()))
 
 
 @pytest.mark.slow

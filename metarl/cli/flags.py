@@ -5,8 +5,8 @@ import inspect
 import json
 import types
 import typing
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import MISSING, fields
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import fields
 from typing import Any, Literal, NoReturn
 
 from metarl.errors import UsageError
@@ -22,12 +22,15 @@ class Parser(argparse.ArgumentParser):
 
     def scout(self, arguments: Sequence[str]) -> dict[str, Any]:
         """The flags that decide which other flags there are."""
-        scout = Parser(
-            self.prog, add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS
-        )
+        scout = self.blank()
         for name in ("--algo", "--policy", "--config"):
             scout.add_argument(name)
         return vars(scout.parse_known_args(arguments)[0])
+
+    def blank(self) -> "Parser":
+        return Parser(
+            self.prog, add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS
+        )
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         if prepare := vars(self).pop("prepare", None):
@@ -55,10 +58,12 @@ def add_settings(
     names: Collection[str] | None = None,
     *,
     as_text: bool = False,
+    helps: Mapping[str, str] | None = None,
 ) -> None:
     """A flag for each setting of these groups, or for the named ones. The groups check values.
 
-    `as_text` leaves the words as they are, for a sweep to split.
+    `as_text` leaves the words as they are, for a sweep to split. With `helps`, the help shows
+    those flags alone, with those texts.
     """
     entries = {entry.name: (entry, group) for group in groups for entry in fields(group)}
     for name in entries if names is None else names:
@@ -71,28 +76,9 @@ def add_settings(
                 off = {"dest": name, "action": "store_const", "const": "false"}
                 parser.add_argument(flag(f"no_{name}"), help=argparse.SUPPRESS, **off)
                 options = {"nargs": "?", "const": "true", "metavar": "true,false"}
-        has_default = entry.default not in (None, MISSING)
-        text = (
-            entry.metadata.get("help", "") + f" (without a preset: {entry.default})" * has_default
-        )
-        parser.add_argument(flag(name), help=text.replace("%", "%%"), **options)
-
-
-def add_grouped_settings(
-    parser: Parser,
-    groups: Sequence[type[Settings]],
-    everyday: Sequence[str],
-    *,
-    as_text: bool = False,
-) -> None:
-    """`everyday` first, and then the rest under the dataclass that declares them."""
-    add_settings(parser.add_argument_group("everyday"), groups, everyday, as_text=as_text)
-    done = {*everyday, "benchmark"}
-    for owner in (base for group in groups for base in reversed(group.__mro__[:-2])):
-        if names := [n for n in getattr(owner, "kinds", dict)() if n not in done]:
-            title = (owner.__doc__ or "").partition("\n")[0].partition("(")[0].rstrip(".")
-            add_settings(parser.add_argument_group(title), groups, names, as_text=as_text)
-            done.update(names)
+        text = entry.metadata.get("help", "") if helps is None else helps.get(name)
+        shown = argparse.SUPPRESS if text is None else text.replace("%", "%%")
+        parser.add_argument(flag(name), help=shown, **options)
 
 
 def parse_value(text: str, kinds: Sequence[Any]) -> Any:

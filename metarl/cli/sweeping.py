@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from metarl.cli.flags import Parser, add_command, add_grouped_settings, parse_datum, parse_value
-from metarl.cli.training import EVERYDAY, report_failures
+from metarl.cli.flags import Parser, add_command, parse_datum, parse_value
+from metarl.cli.training import report_failures
 from metarl.errors import UsageError
 from metarl.inputs.json_files import read_json
 from metarl.inputs.settings import alternatives
@@ -32,10 +32,7 @@ def sweep(out: Path, config: Path | None = None, **flags: Any) -> int:
     """
     from metarl.experiment import sweeps
 
-    groups = _groups(flags, config)
-    kinds = {name: kind for group in groups for name, kind in group.kinds().items()}
-    grid = _read_grid(config, kinds) if config else {}
-    grid |= {name: _split(text, kinds[name]) for name, text in flags.items()}
+    grid = _grid(flags, config)
     machine = {name: grid.pop(name) for name in _MACHINE if name in grid}
     if any(len(values) > 1 for values in machine.values()):
         raise UsageError("--workers and --ray-address take one value: they change no result")
@@ -43,19 +40,35 @@ def sweep(out: Path, config: Path | None = None, **flags: Any) -> int:
 
 
 def _add_swept_settings(parser: Parser, arguments: Sequence[str]) -> None:
+    from metarl.cli.run_flags import add_run_flags
+    from metarl.experiment.sweeps import combinations_of
+
+    def runs(flags: dict[str, Any]) -> list[dict[str, Any]]:
+        file = flags.pop("config", None)
+        return combinations_of(_grid(flags, file and Path(file)))
+
     found = parser.scout(arguments)
     file = found.pop("config", None)
-    add_grouped_settings(parser, _groups(found, file and Path(file)), EVERYDAY, as_text=True)
+    add_run_flags(parser, arguments, _groups(found, file and Path(file)), runs, as_text=True)
+
+
+def _grid(flags: Mapping[str, Any], file: Path | None) -> dict[str, list[Any]]:
+    from metarl.experiment.config import BUILT_IN
+
+    groups = [*BUILT_IN, *_groups(flags, file)]
+    kinds = {name: kind for group in groups for name, kind in group.kinds().items()}
+    grid = _read_grid(file, kinds) if file else {}
+    return grid | {name: _split(text, kinds[name]) for name, text in flags.items()}
 
 
 def _groups(flags: Mapping[str, Any], file: Path | None) -> list[Any]:
     """The settings of every algorithm and policy in the sweep."""
-    from metarl.experiment.config import BUILT_IN, groups_for
+    from metarl.experiment.config import groups_for
 
     names = _read_grid(file, {}) if file else {}
     names |= {key: flags[key].split(",") for key in ("algo", "policy") if key in flags}
     found = [groups_for({key: name}) for key in ("algo", "policy") for name in names.get(key, ())]
-    return [groups_for({})[0], *BUILT_IN, *itertools.chain(*found)]
+    return list(itertools.chain(*found or [groups_for({})]))
 
 
 def _read_grid(file: Path, kinds: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -75,10 +88,9 @@ def _split(given: Any, kind: Any) -> list[Any]:
     kinds = alternatives(kind)
     origin = typing.get_origin(kinds[0])
     if origin is dict:
-        options = {name: _split_data(text) for name, text in given.items()}
-        return [
-            dict(zip(options, each, strict=True)) for each in itertools.product(*options.values())
-        ]
+        from metarl.experiment.sweeps import combinations_of
+
+        return combinations_of({name: _split_data(text) for name, text in given.items()})
     if origin is tuple:
         item = typing.get_args(kinds[0])[:1]
         return [[parse_value(w, item) for w in text.split()] for text in " ".join(given).split(",")]

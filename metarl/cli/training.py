@@ -4,14 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from metarl.cli.flags import Parser, add_command, add_grouped_settings, add_settings
+from metarl.cli.flags import Parser, add_command, add_settings
 from metarl.errors import note
 from metarl.store.config import RunSettings
-
-EVERYDAY = (
-    *("algo", "seed", "iterations", "workers"),
-    *("meta_batch_size", "episodes_per_task", "inner_steps", "inner_lr", "hidden_sizes"),
-)
 
 
 def add_commands(commands: Any) -> None:
@@ -36,12 +31,15 @@ def add_commands(commands: Any) -> None:
 
 def _add_run_settings(parser: Parser, arguments: Sequence[str]) -> None:
     """The flags depend on the algorithm and the policy, so those two are read first."""
-    from metarl.experiment.config import BUILT_IN, given_settings, groups_for
+    from metarl.cli.run_flags import add_run_flags
+    from metarl.experiment.config import given_settings, groups_for
 
-    found = parser.scout(arguments)
-    file = found.pop("config", None)
-    run, *parts = groups_for(given_settings(found, file and Path(file)))
-    add_grouped_settings(parser, [run, *BUILT_IN, *parts], EVERYDAY)
+    def settings(flags: dict[str, Any]) -> dict[str, Any]:
+        file = flags.pop("config", None)
+        return given_settings(flags, file and Path(file))
+
+    groups = groups_for(settings(parser.scout(arguments)))
+    add_run_flags(parser, arguments, groups, lambda flags: [settings(flags)])
 
 
 def train(config: Path | None = None, out: Path | None = None, **flags: Any) -> None:

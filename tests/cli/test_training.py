@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from metarl import MAMLSettings, PolicySettings
+from metarl import MAMLSettings, PolicySettings, load_run
 from metarl.inputs.settings import alternatives, flag
 from metarl.logs.csv_writer import unescape
 from metarl.store.config import Config
@@ -114,6 +114,22 @@ def test_an_absurd_size_gets_the_estimate_and_its_flag(name, capsys):
     assert not os.listdir()
 
 
+@pytest.mark.parametrize("size", [10**9, 10**18])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "rl2 --memory-size",
+        "rl2 --hidden-sizes",
+        "pearl --context-size",
+        "pearl --hidden-sizes",
+        "cavia --context-size",
+    ],
+)
+def test_an_absurd_size_of_any_method_is_refused_with_its_flag(flags, size, capsys):
+    line = refusal(capsys, "train", "navigation", "--memory-gb", 4, "--algo", *flags.split(), size)
+    assert line.endswith(f"lower {flags.split()[1]}")
+
+
 def test_weights_count_as_memory_even_in_a_tiny_batch(capsys):
     line = refusal(capsys, *train_arguments("run", "--hidden-sizes", 2 * 10**6, 2 * 10**6))
     assert line.endswith("lower --hidden-sizes")
@@ -196,3 +212,34 @@ def test_the_list_marks_the_presets_that_the_manual_calls_untuned(capsys):
     manual = (Path(__file__).parents[2] / "docs/tuning.md").read_text("utf-8")
     cells = re.findall(r"\| (.*) \| \*\*untuned", manual)
     assert marked and marked == set(re.findall(r"`(.*?)`", " ".join(cells)))
+
+
+def help_of(capsys, command):
+    """Each flag that the help shows, with its default."""
+    with pytest.raises(SystemExit):
+        metarl(*command.split(), "--help")
+    entries = re.findall(r"^  (--[\w-]+)(.*(?:\n   +.*)*)", capsys.readouterr().out, re.M)
+    return {k: "".join(re.findall(r"\(default: (.*)\)", " ".join(v.split()))) for k, v in entries}
+
+
+@pytest.mark.parametrize(
+    ("command", "shown", "hidden"),
+    [
+        ("train", "--max-kl --correction-weight", "--memory-size --outer-lr --env-revision"),
+        ("train --algo promp", "--outer-lr", "--max-kl --correction-weight"),
+        ("train --algo rl2", "--memory-size --gae-lambda", "--inner-lr --replay-steps"),
+        ("sweep --algo rl2,pearl", "--memory-size --replay-steps", "--inner-lr"),
+    ],
+)
+def test_the_help_shows_the_flags_of_the_chosen_method(command, shown, hidden, capsys):
+    assert help_of(capsys, command).keys() & {*shown.split(), *hidden.split()} == {*shown.split()}
+
+
+@pytest.mark.parametrize("benchmark", ["", "bandit"])
+def test_the_help_shows_the_defaults_that_a_run_gets(benchmark, capsys):
+    shown = help_of(capsys, f"train --seed 3 {benchmark}")
+    with without_curves():
+        name = benchmark or "tests.envs.sample_envs:Line"
+        config = load_run(train("run", benchmark=name)).config
+    assert shown["--max-kl"] == str(config.max_kl) and shown["--inner-lr"] == str(config.inner_lr)
+    assert shown["--normalize-observations"] == ("on" if config.normalize_observations else "off")
