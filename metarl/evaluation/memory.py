@@ -1,6 +1,5 @@
 """Refusing, before any work, what would not fit in memory."""
 
-import functools
 import math
 import sys
 from contextlib import suppress
@@ -12,7 +11,7 @@ import torch
 
 from metarl.algos import ALGORITHMS, TrialSettings
 from metarl.errors import UsageError
-from metarl.inputs.settings import Settings, flag
+from metarl.inputs.settings import flag
 from metarl.policies import CategoricalMLPPolicy, GaussianMLPPolicy, MLPPolicy
 from metarl.sampling.choice import usable_cores
 from metarl.spec import EnvSpec
@@ -77,14 +76,9 @@ def _policy_size(config: Config, spec: EnvSpec) -> tuple[float, int]:
         kind = CategoricalMLPPolicy if spec.discrete else GaussianMLPPolicy
     if kind is None:
         return 0, 0
-    return _count(kind, spec, kind.settings_class(**config.as_dict(kind.settings_class)))
-
-
-@functools.lru_cache(maxsize=8)
-def _count(kind: Any, spec: EnvSpec, settings: Settings) -> tuple[float, int]:
     try:
         with torch.device("meta"):  # shapes without data
-            parameters = list(kind(spec, **settings.as_dict()).parameters())
+            parameters = list(kind(spec, **config.as_dict(kind.settings_class)).parameters())
     except RuntimeError as error:
         if "overflow" not in str(error):
             raise
