@@ -14,7 +14,6 @@ EVERYDAY = (
     *("algo", "seed", "iterations", "workers"),
     *("meta_batch_size", "episodes_per_task", "inner_steps", "inner_lr", "hidden_sizes"),
 )
-FOR_STORED_RUNS = ("env_revision",)
 _OWN_ENVIRONMENT = "module:Class"
 
 
@@ -70,7 +69,8 @@ def _helps(runs: Sequence[Mapping[str, Any]]) -> dict[str, str]:
         own = find_algorithm(config.algo).defaults
         for group in groups_for(run):
             settings = {k: own.get(k) if v is None else v for k, v in config.as_dict(group).items()}
-            hidden = {*group(**settings).without_effect(), *FOR_STORED_RUNS}
+            hidden = set(group(**settings).without_effect())
+            hidden |= {name for name in settings if name.endswith("_revision")}  # for stored runs
             hidden |= set(CORRECTION_SETTINGS) - own.keys()
             for entry in (entry for entry in fields(group) if entry.name not in hidden):
                 texts[entry.name] = entry.metadata.get("help", "")
