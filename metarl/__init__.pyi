@@ -76,5 +76,6 @@ from .sampling.agent import Agent as Agent
 from .sampling.trials import Trial as Trial
 from .seeding import set_seed as set_seed
 from .spec import EnvSpec as EnvSpec
+from .views import View as View
 
 __version__: str

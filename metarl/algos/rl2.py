@@ -21,7 +21,7 @@ from metarl.errors import UsageError
 from metarl.inputs.settings import setting
 from metarl.policies import ListeningActor, Policy
 from metarl.policies.normalizer import ObservationNormalizer
-from metarl.policies.recurrent import RecurrentPolicy
+from metarl.policies.recurrent import Memory, RecurrentPolicy
 from metarl.sampling.agent import Agent
 from metarl.sampling.mapper import single_threaded
 
@@ -32,6 +32,9 @@ VALUE_WEIGHT, MAX_GRADIENT_NORM = 0.5, 1.0
 class RL2Settings(TrialSettings):
     """rl2."""
 
+    inner_steps: int | None = setting(  # type: ignore[assignment]
+        None, "adaptation steps in a test: by default 1, or 0 for trials of one episode", least=0
+    )
     trial_episodes: int = setting(
         2, "episodes in a training trial; a task gets --episodes-per-task trials", least=1
     )
@@ -54,6 +57,11 @@ class RL2Settings(TrialSettings):
     shared_scale: bool = setting(False, "standardise advantages over all tasks, not task by task")
     use_critic: bool = setting(True, "add a learned critic to each task's fitted baseline")
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.inner_steps is None:
+            object.__setattr__(self, "inner_steps", min(1, self.trial_episodes - 1))
+
     @property
     def batch_sizes(self) -> list[int]:
         return [self.episodes_per_task] * self.trial_episodes
@@ -65,7 +73,11 @@ class RL2Agent(Agent):
     policy: RecurrentPolicy
 
     def __init__(self, policy: RecurrentPolicy, sequential: bool = True) -> None:
-        self.policy, self.sequential, self.memory = policy, sequential, policy.blank()
+        self.policy, self.sequential = policy, sequential
+
+    @property
+    def memory(self) -> Memory:
+        return self.policy.memory or self.policy.blank()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return copy.copy(self)  # nothing is changed in place
@@ -75,7 +87,7 @@ class RL2Agent(Agent):
 
     def observe(self, episodes: EpisodeBatch) -> None:
         for part in episodes.split() if self.sequential else [episodes]:
-            self.memory = self.policy.recall(self.memory, part)
+            self.policy = self.policy.changed(memory=self.policy.recall(self.memory, part))
 
     def adapt(self) -> None:
         """Observing was all the adaptation."""
@@ -116,7 +128,9 @@ class RL2(MetaAlgorithm):
         self.parts: dict[str, Any] = {**self.networks, "optimizer": self.optimizer}
 
     def agent(self) -> RL2Agent:
-        return RL2Agent(copy.deepcopy(self.policy).cpu())
+        agent = RL2Agent(copy.deepcopy(self.policy).cpu())
+        agent.adaptation_episodes = max(1, self.settings.trial_episodes - 1)
+        return agent
 
     def train_iteration(self, runner: Runner) -> dict[str, float]:
         agent = RL2Agent(self.agent().policy, sequential=False)

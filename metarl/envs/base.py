@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -25,6 +25,8 @@ class Task:
 
     name: str
     value: Any
+    # Of the policy's view: a training task's frame.
+    variation: Any = field(default=None, kw_only=True, compare=False, repr=False)
 
 
 class Step(NamedTuple):
@@ -51,7 +53,7 @@ class BatchedEnv(ABC):
 
     @abstractmethod
     def step(self, actions: np.ndarray) -> Step:
-        """Apply (K, A) unbounded float32 actions, to be clipped here, or (K,) choices from 0."""
+        """Apply (K, A) unbounded actions, to be clipped here, or (K,) choices from 0."""
 
     @abstractmethod
     def outcomes(self) -> Outcomes:

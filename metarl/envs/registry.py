@@ -9,9 +9,11 @@ from metarl.envs.points import Corners, Navigation
 from metarl.envs.settings import EnvSettings
 from metarl.envs.tabular import Bandit, RandomMDPs, UniformArms
 from metarl.errors import UsageError, unknown_choice
-from metarl.inputs.arguments import arguments_of, construct, obstacle
-from metarl.inputs.importing import import_path
+from metarl.inputs.arguments import arguments_of, construct, obstacle, require_arguments
+from metarl.inputs.importing import import_class, import_path
 from metarl.inputs.settings import flag, is_plain
+from metarl.spec import EnvSpec
+from metarl.views import View
 
 _NUMPY_FAMILIES: dict[str, Callable[..., TaskFamily]] = {
     "navigation": Navigation,
@@ -45,6 +47,12 @@ BENCHMARKS: dict[str, str] = {
     **_LOCOMOTION,
     **_METAWORLD,
 }
+VIEWS = {
+    "scaled": "metarl.views:View",
+    "raw": "metarl.views:RawView",
+    "hand": "metarl.envs.metaworld.hand_view:HandView",
+    "features": "metarl.envs.metaworld.features:FeaturesView",
+}
 # Settings that some families have, and the attribute and argument that each is to them.
 _OPTIONS = {"engine": "engine", "reward_version": "reward_version", "env_revision": "revision"}
 
@@ -68,10 +76,12 @@ def make_family(
     revision: int | None = None,
     env_args: Mapping[str, Any] | None = None,
     log_info: Sequence[str] = (),
+    view: str | None = None,
+    view_args: Mapping[str, Any] | None = None,
 ) -> TaskFamily:
     """Build a family from a name in `BENCHMARKS`, or from `module:Class`.
 
-    `seed` fixes Meta-World's goal sets. The other arguments are those of `EnvSettings`.
+    `seed` fixes Meta-World's goal sets. The other arguments are settings of a run.
     """
     chosen = {"engine": engine, "reward_version": reward_version, "env_revision": revision}
     settings = EnvSettings.from_mapping(
@@ -108,7 +118,7 @@ def make_family(
     for name, value in chosen.items():
         if value is not None:
             if getattr(family, _OPTIONS[name]) is None:
-                owners = "corners and the walkers" if name == "env_revision" else "Meta-World"
+                owners = "corners, ml10 and the walkers" if name == "env_revision" else "Meta-World"
                 raise UsageError(f"{flag(name)} applies only to {owners}, not to {benchmark}")
             setattr(family, _OPTIONS[name], value)
     if settings.log_info:
@@ -118,7 +128,28 @@ def make_family(
                 "for Meta-World with --engine stock"
             )
         family.logged_info = settings.log_info
+    set_view(family, view, view_args)
     return family
+
+
+def set_view(family: TaskFamily, name: str | None, arguments: Mapping[str, Any] | None) -> None:
+    """Replace the family's own view by a name in `VIEWS` or a `module:Class`."""
+    if name is None and not arguments:
+        return
+    name = name or view_name(family.spec)
+    if name not in VIEWS and ":" not in name:
+        raise unknown_choice("view", name, [*VIEWS, "module:Class"])
+    kind = import_class(VIEWS.get(name, name), View, "--view")
+    require_arguments(kind, family.spec, **arguments or {})
+    family.spec = family.spec.through(kind, **arguments or {})
+
+
+def view_name(spec: EnvSpec) -> str:
+    """The inverse. Without bounds to scale to, the default view is the raw one."""
+    if spec.view is None:
+        return "scaled" if spec.action_bounds else "raw"
+    path = import_path(type(spec.view))
+    return next((name for name in VIEWS if VIEWS[name] == path), path)
 
 
 def describe_family(family: TaskFamily, run_seed: int) -> tuple[dict[str, Any], str | None]:
@@ -136,6 +167,8 @@ def describe_family(family: TaskFamily, run_seed: int) -> tuple[dict[str, Any], 
         "benchmark": name,
         "env_args": {key: value for key, value in arguments.items() if is_plain(value)},
         "log_info": family.logged_info,
+        "view": view_name(family.spec),
+        "view_args": family.spec.view.arguments if family.spec.view else {},
         "goal_seed": None if family.seed == run_seed else family.seed,
         "max_episode_length": family.spec.max_episode_length,
     }

@@ -18,11 +18,11 @@ class RevealedTasks(TaskFamily):
     def __init__(self, family: TaskFamily) -> None:
         self._family = family
         self._size = len(family.task_features(family.sample_tasks(1, generator((0,)))[0]))
-        size = family.spec.observation_size + self._size
-        self.name, self.spec = (
-            family.name,
-            replace(family.spec, observation_size=size, flatten=None),
-        )
+        self.name, source, view = family.name, family.spec.source, family.spec.view
+        size = source.observation_size + self._size
+        self.spec = replace(source, observation_size=size, flatten=None, layout=None)
+        if view:
+            self.spec = self.spec.through(type(view), **view.arguments)
         self.splits, self.caveats = family.splits, (CAVEAT, *family.caveats)
         self.deterministic, self.scoring = family.deterministic, family.scoring
         self.seed = family.seed
@@ -77,6 +77,9 @@ class _RevealedBatch(BatchedEnv):
     def step(self, actions: np.ndarray) -> Step:
         step = self._env.step(actions)
         return step._replace(observations=np.hstack([step.observations, self._features]))
+
+    def last_rewards(self) -> np.ndarray:
+        return self._env.last_rewards()
 
     def outcomes(self) -> Outcomes:
         return self._env.outcomes()

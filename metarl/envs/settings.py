@@ -28,5 +28,5 @@ class EnvSettings(Settings):
     )
     log_info: tuple[str, ...] = setting((), "numeric entries of `info` to log, as means per step")
     env_revision: int | None = setting(
-        None, "revision of corners or a walker: the latest by default", least=1, most=2
+        None, "revision of corners, a walker or ml10: the latest by default", least=1, most=2
     )

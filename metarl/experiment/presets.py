@@ -46,7 +46,6 @@ _REACH = (_METAWORLD | _ML1 | _SHORT_SIGHTED) | {
 }
 _ONE_CLASS = _METAWORLD | _ML1 | _SHORT_SIGHTED | {"iterations": 100, "pre_adaptation_weight": 0.3}
 _MANY_CLASSES = (_METAWORLD | _SHORT_SIGHTED) | {
-    "metaworld_features": True,
     "inner_lr": 0.03,
     "gae_lambda": 0.9,
 }

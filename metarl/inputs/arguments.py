@@ -72,7 +72,7 @@ def require_arguments(factory: Callable[..., Any], /, *args: Any, **kwargs: Any)
         label = getattr(factory, "__name__", repr(factory))
         raise UsageError(
             f"{label} cannot be built {'with these' if kwargs else 'without'} arguments "
-            f"({error}): see --env-args, --policy-args and --algo-args"
+            f"({error}): see --env-args, --view-args, --policy-args and --algo-args"
         ) from None
 
 

@@ -1,6 +1,7 @@
 """Policies: modules from (N, D) observations to a distribution over actions."""
 
-from metarl.policies.base import ListeningActor, Policy
+from metarl.policies.acting import ListeningActor
+from metarl.policies.base import Policy
 from metarl.policies.context import ContextPolicy, SquashedPolicy
 from metarl.policies.distributions import Categorical, Distribution, Gaussian
 from metarl.policies.mlp import CategoricalMLPPolicy, GaussianMLPPolicy, MLPPolicy, PolicySettings

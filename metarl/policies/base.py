@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -12,29 +12,23 @@ from torch import Tensor, nn
 from metarl.errors import UsageError
 from metarl.inputs.arguments import RemembersArguments
 from metarl.inputs.settings import Settings
+from metarl.policies.acting import Actor
 from metarl.policies.distributions import Distribution
 from metarl.spec import EnvSpec
+from metarl.views import View
 
-# From (K, D) observations to (K, A) actions or (K,) choices, for K episodes in lockstep.
-Actor = Callable[[np.ndarray, np.random.Generator], np.ndarray]
-
-
-class ListeningActor(ABC):
-    """An actor that is told each step's reward, as recurrent and context methods need."""
-
-    @abstractmethod
-    def __call__(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """As an `Actor`."""
-
-    @abstractmethod
-    def hear(self, rewards: np.ndarray, ended: np.ndarray) -> None:
-        """The (K,) rewards of the last actions, and which episodes are over. Those earn 0."""
+Choice = Callable[[Any], Tensor]  # from an action distribution to actions
 
 
 class Policy(RemembersArguments, nn.Module, ABC):
-    """A network from observations to actions. `settings` are the fields of `settings_class`."""
+    """A network from observations to actions. `settings` are the fields of `settings_class`.
+
+    `forward` is the network alone. `act` goes through the view, and so speaks the environment's
+    units.
+    """
 
     settings_class: ClassVar[type[Settings]] = Settings
+    state_size = 0  # numbers that `step` keeps through an episode
 
     def __init__(self, spec: EnvSpec, **settings: Any) -> None:
         super().__init__()
@@ -43,6 +37,8 @@ class Policy(RemembersArguments, nn.Module, ABC):
                 f"a policy needs metarl.as_family(env).spec, not {type(spec).__name__}"
             )
         self.spec = spec
+        self.view: View = spec.view or View(spec)
+        self._state: Tensor | None = None  # of the episode that `act` is in
         self.settings: Any = self.settings_class.from_mapping(settings)
 
     @abstractmethod
@@ -59,7 +55,7 @@ class Policy(RemembersArguments, nn.Module, ABC):
         return draw
 
     def mode_actor(self) -> Actor:
-        """The same for the likeliest actions."""
+        """The same for deterministic actions."""
 
         @torch.inference_mode()
         def choose(observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -70,25 +66,76 @@ class Policy(RemembersArguments, nn.Module, ABC):
     def observe(self, observations: Tensor) -> None:
         """Take note of (N, D) training observations. Called between iterations only."""
 
+    @property
+    def observes_rewards(self) -> bool:
+        return self.view.observes_rewards or self.state_size > 0
+
+    def changed(self, **attributes: Any) -> Self:
+        """A policy that shares this one's weights, and has these attributes."""
+        policy = copy.copy(self)
+        vars(policy).update(attributes, _state=None)
+        return policy
+
     def flat(self, observation: Any) -> Any:
         """An environment's own observation, such as a dict, as a (D,) vector, unless it is one."""
+        size = self.view.source.observation_size
         if isinstance(observation, Tensor):
-            return observation.reshape(-1)
+            observation = observation.detach().cpu().numpy()
         is_nested = isinstance(observation, Mapping | tuple)
-        is_flat = not is_nested and np.size(observation) == self.spec.observation_size > 1
+        is_flat = not is_nested and np.size(observation) == size > 1
         if self.spec.flatten and not is_flat:
             return self.spec.flatten(observation)
-        if isinstance(observation, Mapping):
-            raise UsageError("without its environment, a policy needs flat observations")
+        if isinstance(observation, Mapping) or np.size(observation) != size:
+            raise UsageError(f"this policy needs {size} numbers in a row, not {observation!r}")
         return np.ravel(observation)
 
+    def reset(self) -> None:
+        """Start a new episode of `act`."""
+        self._state = None
+
     @torch.no_grad()
-    def act(self, observation: Any, rng: np.random.Generator | None = None) -> np.ndarray:
-        """An unclipped action for one observation: drawn with `rng`, or else the likeliest."""
-        flat = torch.as_tensor(self.flat(observation)).to(next(self.parameters())).reshape(1, -1)
-        distribution = self(flat)
-        actions = distribution.mode() if rng is None else distribution.sample(rng)
+    def act(
+        self,
+        observation: Any,
+        rng: np.random.Generator | None = None,
+        *,
+        reward: float | None = None,
+    ) -> np.ndarray:
+        """An unclipped action for one observation: drawn with `rng`, or else deterministic.
+
+        A policy that `observes_rewards` needs the `reward` of its last action, and a `reset` before
+        each episode.
+        """
+        if self.observes_rewards and (reward is None) != (self._state is None):
+            raise UsageError(
+                "this policy observes rewards: call policy.reset() and act(observation) at the "
+                "start of an episode, and act(observation, reward=last_reward) after that"
+            )
+        numbers = np.append(self.flat(observation), reward or 0.0)
+        row = torch.from_numpy(numbers)[None].to(next(self.parameters()).device)
+        blank = row.new_zeros(1, self.view.state_size + self.state_size)
+        state = blank if self._state is None else self._state
+        actions, self._state = self.respond(
+            row[:, :-1], row[:, -1], state, lambda d: d.mode() if rng is None else d.sample(rng)
+        )
         return actions.cpu().numpy()[0]
+
+    def respond(
+        self, observations: Tensor, rewards: Tensor, state: Tensor, choose: Choice
+    ) -> tuple[Tensor, Tensor]:
+        """One step of K episodes through the view: their actions, and their next (K, S) state."""
+        split = self.view.state_size
+        seen, kept = self.view.see(observations.double(), rewards.double(), state[:, :split])
+        inputs = seen.to(next(self.parameters()).dtype)
+        outputs, memory = self.step(inputs, rewards, state[:, split:], choose)
+        actions = self.view.to_env(outputs, kept).to(outputs.dtype)
+        return actions, torch.cat([kept, memory.double()], 1)
+
+    def step(
+        self, inputs: Tensor, rewards: Tensor, state: Tensor, choose: Choice
+    ) -> tuple[Tensor, Tensor]:
+        """The same inside the view. A policy with memory replaces it. A state starts at zero."""
+        return choose(self(inputs)), state
 
 
 @torch.no_grad()

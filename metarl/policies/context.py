@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from metarl.errors import UsageError
 from metarl.inputs.settings import setting
-from metarl.policies.base import Actor, Policy
+from metarl.policies.acting import Actor
+from metarl.policies.base import Policy
 from metarl.policies.distributions import Squashed
 from metarl.policies.mlp import PolicySettings, mlp_on_features, normalizer_for
 from metarl.policies.normalizer import ObservationNormalizer

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,24 +10,39 @@ from torch import Tensor, nn
 from metarl.policies.base import Policy
 
 
-class _Mode(nn.Module):
+class _Stateful(nn.Module):
+    initial_state: Tensor
+
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.policy = policy
+        size = policy.view.state_size + policy.state_size
+        self.register_buffer("initial_state", torch.zeros(1, size, dtype=torch.float64))
 
-    def forward(self, observations: Tensor) -> Tensor:
-        return self.policy(observations).mode()
+    def forward(self, observations: Tensor, rewards: Tensor, state: Tensor) -> Any:
+        return self.policy.respond(observations, rewards, state, lambda actions: actions.mode())
+
+
+class _Stateless(_Stateful):
+    def forward(self, observations: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(observations, observations[:, 0], observations[:, :0].double())[0]
 
 
 def export_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
-    """Write the map from (N, D) observations to the likeliest actions, normaliser included.
+    """Write the map from (N, D) observations to deterministic, unclipped actions, view included.
 
-    `torch.export.load(path).module()` reads it. As with `Policy.act`, actions are not clipped.
+    `torch.export.load(path).module()` reads it. Where the policy or its view has a state, the map
+    is from (observations, the (N,) last rewards, state) to (actions, state), and an episode starts
+    from the module's (1, S) `initial_state`.
     """
-    module = _Mode(copy.deepcopy(policy).cpu().requires_grad_(False))
-    example = torch.zeros(2, policy.spec.observation_size).to(next(module.parameters()))
-    rows = {0: torch.export.Dim("rows", min=1)}
-    program = torch.export.export(module, (example,), dynamic_shapes=(rows,))
+    policy = copy.deepcopy(policy.changed()).cpu().requires_grad_(False)
+    module = (_Stateful if policy.view.state_size + policy.state_size else _Stateless)(policy)
+    like = next(policy.parameters())
+    example = [like.new_zeros(2, policy.view.source.observation_size)]
+    if module.initial_state.numel():
+        example += [like.new_zeros(2), module.initial_state.repeat(2, 1)]
+    rows = [{0: torch.export.Dim("rows", min=1)}] * len(example)
+    program = torch.export.export(module, tuple(example), dynamic_shapes=tuple(rows))
     for node in program.graph.nodes:  # they would carry this machine's paths into the file
         node.meta.pop("stack_trace", None)
     with open(path, "wb") as file:

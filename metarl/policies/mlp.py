@@ -12,9 +12,9 @@ from torch.nn.functional import linear, pad
 
 from metarl.errors import UsageError
 from metarl.inputs.settings import Settings, setting
-from metarl.policies.base import Actor, Policy
+from metarl.policies.acting import Actor
+from metarl.policies.base import Policy
 from metarl.policies.distributions import Categorical, Gaussian
-from metarl.policies.metaworld_features import MetaWorldNormalizer
 from metarl.policies.normalizer import ObservationNormalizer
 from metarl.spec import EnvSpec
 
@@ -36,11 +36,6 @@ class PolicySettings(Settings):
         (),
         "coordinates, counted from 0, that the policy does not see",
         least=0,
-        when={"normalize_observations": [True]},
-    )
-    metaworld_features: bool = setting(
-        False,
-        "see Meta-World's previous frame as motion, and the object from the hand",
         when={"normalize_observations": [True]},
     )
     init_std: float = setting(
@@ -166,7 +161,7 @@ class GaussianMLPPolicy(MLPPolicy):
 def normalizer_for(spec: EnvSpec, settings: PolicySettings) -> ObservationNormalizer | None:
     if not settings.normalize_observations:
         return None
-    kind = MetaWorldNormalizer if settings.metaworld_features else ObservationNormalizer
+    kind = (spec.view and spec.view.normalizer) or ObservationNormalizer
     return kind(spec.observation_size, settings.ignore_observations)
 
 
@@ -174,7 +169,8 @@ def mlp_on_features(spec: EnvSpec, size: int, settings: PolicySettings) -> MLPPo
     """The MLP for an action space, on `size` features that need no normalising."""
     kind = CategoricalMLPPolicy if spec.discrete else GaussianMLPPolicy
     own = {name: getattr(settings, name) for name in PolicySettings.kinds()}
-    return kind(replace(spec, observation_size=size), **own | {"normalize_observations": False})
+    inner = replace(spec, observation_size=size, view=None)
+    return kind(inner, **own | {"normalize_observations": False})
 
 
 def _array(tensor: Any) -> np.ndarray:

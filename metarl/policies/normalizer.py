@@ -47,6 +47,10 @@ class ObservationNormalizer(nn.Module):
             factors[list(self.ignored)] = 0
         return factors
 
+    def spreads(self) -> np.ndarray:
+        """The (D,) standard deviations so far."""
+        return self.variance.sqrt().numpy()
+
     def frozen(self) -> Callable[[np.ndarray], np.ndarray]:
         """`forward` in NumPy, with the statistics so far."""
         mean, factor = self.mean.numpy(), self.inverse_std().numpy()

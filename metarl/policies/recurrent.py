@@ -11,12 +11,13 @@ from torch.nn.functional import one_hot
 from metarl.episodes import EpisodeBatch
 from metarl.errors import UsageError
 from metarl.inputs.settings import setting
-from metarl.policies.base import ListeningActor, Policy
+from metarl.policies.acting import ListeningActor
+from metarl.policies.base import Choice, Policy
 from metarl.policies.mlp import PolicySettings, mlp_on_features, normalizer_for
 from metarl.policies.normalizer import ObservationNormalizer
 from metarl.spec import EnvSpec
 
-# In the rewards' standard deviations. A change is heard in proportion below this, and by its
+# In the rewards' standard deviations. A change is fed in proportion below this, and by its
 # logarithm above, so that a grasp or a reset does not drown a slope.
 SMALL_CHANGE = 0.01
 
@@ -49,6 +50,8 @@ class RecurrentPolicy(Policy):
         self.normalizer = normalizer_for(spec, self.settings)
         self.reward_normalizer = ObservationNormalizer(1)
         self.feedback_size = spec.action_size + 2 + self.settings.reward_changes
+        self.state_size = 1 + size + self.feedback_size + spec.action_size
+        self.memory: Memory | None = None  # that `act` starts each episode from
         self.embedding = nn.Linear(spec.observation_size + self.feedback_size, size)
         self.gru = nn.GRU(size, size, batch_first=True)
         self.network = mlp_on_features(spec, 2 * size, self.settings)
@@ -62,7 +65,7 @@ class RecurrentPolicy(Policy):
     def forward(self, observations: Tensor) -> NoReturn:
         raise UsageError(
             "a recurrent policy acts on its trial so far, and not on one observation: train it "
-            "with rl2, and act with run.adapted_agent(task).actor()"
+            "with rl2, and use policy.act"
         )
 
     def blank(self) -> Memory:
@@ -72,10 +75,17 @@ class RecurrentPolicy(Policy):
 
     def feedback(self, actions: Tensor, rewards: Tensor, ends: Tensor) -> Tensor:
         """N steps' actions, (N,) rewards and (N,) done flags as (N, A + 2)."""
-        if self.spec.discrete:
-            parts = self.spec.action_parts or (self.spec.action_size,)
-            choices = actions.view(len(actions), -1).T
-            actions = torch.cat([one_hot(c, n) for c, n in zip(choices, parts, strict=True)], 1)
+        return self._feedback(self._encoded(actions), rewards, ends)
+
+    def _encoded(self, actions: Tensor) -> Tensor:
+        """(N, A): choices become one-hot."""
+        if not self.spec.discrete:
+            return actions
+        parts = self.spec.action_parts or (self.spec.action_size,)
+        choices = actions.view(-1, len(parts)).T
+        return torch.cat([one_hot(c, n) for c, n in zip(choices, parts, strict=True)], 1)
+
+    def _feedback(self, actions: Tensor, rewards: Tensor, ends: Tensor) -> Tensor:
         like = self.embedding.weight
         rewards = self.reward_normalizer(rewards.to(like)[:, None])
         return torch.cat([actions.to(like), rewards, ends.to(like)[:, None]], 1)
@@ -118,6 +128,22 @@ class RecurrentPolicy(Policy):
         features = self.features(observations, before, memory.hidden.expand(len(after), -1))
         last = features[torch.arange(len(after)), episodes.lengths - 1]
         return Memory(last[:, self.gru.hidden_size :], after)
+
+    def step(
+        self, inputs: Tensor, rewards: Tensor, state: Tensor, choose: Choice
+    ) -> tuple[Tensor, Tensor]:
+        """The state is whether the episode has begun, a `Memory`, and the last action."""
+        size, first = self.gru.hidden_size, self.memory or self.blank()
+        sizes = [1, size, self.feedback_size, self.spec.action_size]
+        has_begun, hidden, earlier, action = state.to(inputs).split(sizes, 1)
+        observed = self._feedback(action, rewards, torch.zeros_like(rewards))
+        feedback = self.with_changes(observed[:, None], earlier)[:, 0]
+        feedback = torch.where(has_begun > 0, feedback, first.feedback)
+        hidden = torch.where(has_begun > 0, hidden, first.hidden)
+        features = self.features(inputs[:, None], feedback[:, None], hidden)[:, 0]
+        actions = choose(self.network(features))
+        kept = [torch.ones_like(has_begun), features[:, size:], feedback]
+        return actions, torch.cat([*kept, self._encoded(actions).to(inputs)], 1)
 
     def actor_from(self, memory: Memory, deterministic: bool) -> ListeningActor:
         is_usual = type(self) is RecurrentPolicy  # a subclass may compute otherwise

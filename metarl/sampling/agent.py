@@ -1,10 +1,19 @@
 """What acts and adapts on a task: in a worker, in an evaluation or on a robot."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 from metarl.episodes import EpisodeBatch
 from metarl.policies import Policy
-from metarl.policies.base import Actor
+from metarl.policies.acting import Actor
+from metarl.views import View
+
+
+class Draw(NamedTuple):
+    """The next episodes that an agent wants to adapt on."""
+
+    episodes: int
+    tries: View | None = None  # makes them whole and deterministic, each through its own variation
 
 
 class Agent(ABC):
@@ -17,10 +26,16 @@ class Agent(ABC):
     is_on_policy = False
     # A test's factor on the size of the steps beyond those of training, for agents that step.
     extra_step_scale = 1.0
+    # The episodes that a test gives it for a step by default, if not `episodes_per_task`.
+    adaptation_episodes: int | None = None
 
     def actor(self, deterministic: bool = False) -> Actor:
         """What chooses the actions of one rollout. It may keep a state from step to step."""
         return self.policy.mode_actor() if deterministic else self.policy.actor()
+
+    def next_draw(self, left: int, at_once: int) -> Draw:
+        """With `left` episodes to go until its next step, a draw of at most `at_once`."""
+        return Draw(1 if self.sequential else min(left, at_once))
 
     @abstractmethod
     def observe(self, episodes: EpisodeBatch) -> None:

@@ -7,11 +7,12 @@ import torch
 
 from metarl.envs.base import BatchedEnv, Task, TaskFamily
 from metarl.episodes import EpisodeBatch
-from metarl.errors import RunError
-from metarl.policies import ListeningActor, Policy
-from metarl.policies.base import Actor
+from metarl.errors import RunError, UnstableSimulation, note
+from metarl.policies import Policy
+from metarl.policies.acting import ViewedActor
 from metarl.sampling.agent import Agent
 from metarl.seeding import Seed, generator, seeded_globals
+from metarl.views import View
 
 
 def rollout(
@@ -23,10 +24,12 @@ def rollout(
     episodes: int,
     cut_at: int | None = None,
     deterministic: bool = False,
+    view: View | None = None,
 ) -> EpisodeBatch:
     """Run `episodes` episodes of a task in lockstep, for at most `cut_at` steps each.
 
-    The result depends on the arguments alone.
+    The batch holds what the policy saw and put out, inside its view or the given one. It depends
+    on the arguments alone.
     """
     horizon = family.spec.max_episode_length
     env_rng, policy_rng = generator(seed).spawn(2)
@@ -36,58 +39,75 @@ def rollout(
             act, policy = policy.actor(deterministic), policy.policy
         else:
             act = policy.mode_actor() if deterministic else policy.actor()
-        dtype = next(policy.parameters()).detach().numpy().dtype
-        blank = np.empty((episodes, family.spec.observation_size), dtype)
-        return _run(env, task, act, blank, policy_rng, min(horizon, cut_at or horizon))
+        view = view or policy.view
+        if task.variation is not None:
+            view = view.varied(task.variation)
+        actor = ViewedActor(act, view, episodes, next(policy.parameters()).detach().numpy().dtype)
+        shape = (episodes, view.source.observation_size)
+        # Drawing such an episode again would only repeat a blow-up of the physics.
+        is_fixed = deterministic and family.deterministic and episodes == 1
+        return _run(env, task, actor, shape, policy_rng, min(horizon, cut_at or horizon), is_fixed)
 
 
 def _run(
     env: BatchedEnv,
     task: Task,
-    act: Actor,
-    like: np.ndarray,
+    actor: ViewedActor,
+    shape: tuple[int, int],
     rng: np.random.Generator,
     horizon: int,
+    ends_at_blow_up: bool,
 ) -> EpisodeBatch:
-    """`like` has the shape and the dtype of one step's observations."""
-    current = env.reset()
-    running = np.ones(len(current), dtype=bool)
-    terminated = np.zeros(len(current), dtype=bool)
-    lengths = np.zeros(len(current), dtype=np.int64)
-    observations, actions = [], []
+    """`shape` is that of one step's observations."""
+
+    def see(observations: np.ndarray) -> None:
+        _require_shape(observations, shape, "observations", env, task)
+        actor.see(observations)
+
+    see(env.reset())
+    running = np.ones(shape[0], dtype=bool)
+    terminated = np.zeros(shape[0], dtype=bool)
+    lengths = np.zeros(shape[0], dtype=np.int64)
     for step in range(1, horizon + 1):
-        _require_shape(current, like.shape, "observations", env, task)
-        observations.append(current.astype(like.dtype))
-        actions.append(act(observations[-1], rng))
+        actions = actor.act(rng)
         # Before the step: a NaN action makes environments fail in ways that hide its cause.
-        if not np.isfinite(actions[-1][running]).all():
-            _require_finite(observations[-1][running], "observation", task)
+        if not np.isfinite(actions[running]).all():
+            _require_finite(actor.inputs[-1][running], "observation", task)
             raise RunError(
                 f"the policy's actions are not finite in task {task.name!r}; "
                 "if adaptation diverged, lower --inner-lr"
             )
-        current, now_terminated, now_truncated = env.step(actions[-1])
+        try:
+            current, now_terminated, now_truncated = env.step(actions)
+        except UnstableSimulation as error:
+            if not ends_at_blow_up or step == 1:
+                raise
+            note(f"warning: {error}. The episode ends there")
+            break
         lengths += running
         terminated |= running & now_terminated
         running &= ~(now_terminated | now_truncated)
-        if isinstance(act, ListeningActor):
+        if actor.observes_rewards:
             rewards = np.where(lengths == step, env.last_rewards(), 0.0)
-            act.hear(rewards, ~running | (step == horizon))
+            _require_finite(rewards, "reward", task)
+            actor.hear(rewards, ~running | (step == horizon))
+        see(current)
         if not running.any():
             break
     rewards, successes = env.outcomes()
-    _require_shape(rewards, (len(like), len(actions)), "rewards", env, task)
+    steps = len(actor.inputs) - 1
+    if len(actor.outputs) == steps:  # or the last step blew up, and may have left a column
+        _require_shape(rewards, (shape[0], steps), "rewards", env, task)
     if successes is not None and not np.isin(successes, (0, 1)).all():
         raise RunError(f"{type(env).__name__}'s successes in task {task.name!r} are not all flags")
-    _require_shape(current, like.shape, "observations", env, task)
-    seen = torch.from_numpy(np.stack([*observations, current.astype(like.dtype)], axis=1))
+    seen = torch.from_numpy(np.stack(actor.inputs, axis=1))
     batch = EpisodeBatch.from_padded(
         seen[:, :-1],
-        torch.from_numpy(np.stack(actions, axis=1)),
-        torch.tensor(rewards),
+        torch.from_numpy(np.stack(actor.outputs[:steps], axis=1)),
+        torch.tensor(rewards[:, :steps]),
         torch.from_numpy(lengths),
         torch.from_numpy(terminated),
-        None if successes is None else torch.tensor(successes, dtype=torch.bool),
+        None if successes is None else torch.tensor(successes[:, :steps], dtype=torch.bool),
     )
     _require_finite(batch.observations.numpy(), "observation", task)
     _require_finite(batch.rewards.numpy(), "reward", task)

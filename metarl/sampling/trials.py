@@ -4,9 +4,11 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from metarl.envs.base import Task, TaskFamily
 from metarl.episodes import EpisodeBatch
+from metarl.errors import UnstableSimulation
 from metarl.sampling.agent import Agent
 from metarl.sampling.rollout import rollout
 from metarl.seeding import Seed, generator, seeded_globals
@@ -47,10 +49,21 @@ def run_trial(
     is_scored_apart = by_mode or (scoring and (cut_at or agent.sequential))
 
     def experience(seed: Seed, count: int) -> EpisodeBatch:
-        parts = []
-        for key in [(*seed, k) for k in range(count)] if agent.sequential else [seed]:
-            parts.append(draw(key, episodes=1 if agent.sequential else count, cut_at=cut_at))
+        parts, left, at_once = [], count, count
+        while left:
+            size, tries = agent.next_draw(left, at_once)
+            key = (*seed, count - left) if agent.sequential else seed
+            how: dict[str, Any]
+            how = {"view": tries, "deterministic": True} if tries else {"cut_at": cut_at}
+            try:
+                parts.append(draw(key, episodes=size, **how))
+            except UnstableSimulation:
+                if not tries or size == 1:
+                    raise
+                at_once = 1  # so that it costs one try alone
+                continue
             agent.observe(parts[-1])
+            left -= size
         return EpisodeBatch.concatenate(*parts) if agent.sequential else parts[0]
 
     with seeded_globals(generator(seed)):  # for an agent that draws from torch or NumPy

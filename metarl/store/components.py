@@ -68,6 +68,8 @@ def build_family(config: Config) -> TaskFamily:
         revision=config.env_revision,
         env_args=config.env_args,
         log_info=config.log_info,
+        view=config.view,
+        view_args=config.view_args,
     )
     return as_seen_by(config, family)
 

@@ -21,9 +21,13 @@ class ExperimentSettings(Settings):
     policy: str = setting(
         "mlp", "mlp, context, squashed, gru or module:Class: the algorithm's own by default"
     )
+    view: str | None = setting(
+        None, "scaled, raw, hand, features or module:Class: the environment's own by default"
+    )
     iterations: int = setting(100, "meta-updates in all", least=1)
     init_from: str | None = setting(None, "start from the weights in this run folder")
     algo_args: dict[str, Any] = setting({}, "further arguments of the algorithm's constructor")
+    view_args: dict[str, Any] = setting({}, "further arguments of the view's constructor")
     policy_args: dict[str, Any] = setting({}, "further arguments of the policy's constructor")
 
 
@@ -54,6 +58,9 @@ class MetaTestSettings(Settings):
     )
     adaptation_episodes: int | None = setting(
         None, "episodes per adaptation step in a test: as in training by default", least=1
+    )
+    tries: int = setting(
+        0, "how many of those are deterministic variations, of which the best is kept", least=0
     )
     cut_adaptation: bool = setting(
         False, "in a test, adapt on episodes cut to --train-episode-length; whole ones still score"

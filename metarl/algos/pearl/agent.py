@@ -12,7 +12,7 @@ from torch.nn.functional import softplus
 from metarl.algos.pearl.replay import Transitions
 from metarl.episodes import EpisodeBatch
 from metarl.policies import Gaussian
-from metarl.policies.base import Actor
+from metarl.policies.acting import Actor
 from metarl.policies.context import SquashedPolicy
 from metarl.policies.normalizer import ObservationNormalizer
 from metarl.sampling.agent import Agent

@@ -55,8 +55,12 @@ _MT50 = """
 """
 MULTITASK = {"mt10": (_MT10, _MT10), "mt50": (_MT50, _MT50)}
 _SUITES |= MULTITASK
-# Ours, to tune on: in neither ML10 nor any suite's test set.
-ML10_VAL = ("window-close", "faucet-open", "plate-slide", "coffee-push", "reach-wall")
+NEW_CLASS_SUITES = ("ml10", "ml25", "ml45")
+# ML10's val by revision. It is ours, to tune on: in neither ML10 nor ML45's test set.
+_ML10_VAL = {
+    1: ["window-close", "faucet-open", "plate-slide", "coffee-push", "reach-wall"],
+    2: [c for c in _SUITES["ml45"][0].split() if c not in " ".join(_SUITES["ml10"]).split()],
+}
 
 
 def check_benchmark(benchmark: str) -> None:
@@ -93,7 +97,7 @@ def require_unseen_test_goals(benchmark: str, seed: int, trained_seed: int) -> N
         )
 
 
-def benchmark_classes(benchmark: str, **chosen: str | Sequence[str] | None) -> Classes:
+def benchmark_classes(benchmark: str, revision: int = 2, **chosen: str | Sequence[str] | None) -> Classes:
     """Each split's classes: those chosen for it, or else the benchmark's.
 
     Where there are no other classes to tune on, val has new goals of the training classes.
@@ -101,7 +105,7 @@ def benchmark_classes(benchmark: str, **chosen: str | Sequence[str] | None) -> C
     train, test = _SUITES.get(benchmark) or [benchmark.removeprefix("ml1-")] * 2
     own = {split: _class_list(names) for split, names in chosen.items() if names is not None}
     train_classes, test_classes = own.get("train", train.split()), own.get("test", test.split())
-    spare = [name for name in ML10_VAL if name not in {*train_classes, *test_classes}]
+    spare = [name for name in _ML10_VAL[revision] if name not in {*train_classes, *test_classes}]
     val = own.get("val") or (spare if benchmark == "ml10" else None) or train_classes
     return {"train": train_classes, "val": val, "test": test_classes}
 

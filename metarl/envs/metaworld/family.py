@@ -3,6 +3,7 @@
 import socket
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
 from itertools import groupby
@@ -10,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from metarl.envs.base import BatchedEnv, Split, Task, TaskFamily
+from metarl.envs.base import SPLITS, BatchedEnv, Split, Task, TaskFamily
 from metarl.envs.metaworld.benchmarks import (
     MULTITASK,
+    NEW_CLASS_SUITES,
     Classes,
     benchmark_classes,
     benchmark_goals,
@@ -20,6 +22,7 @@ from metarl.envs.metaworld.benchmarks import (
     check_benchmark,
     check_seed,
 )
+from metarl.envs.metaworld.hand_view import HandView
 from metarl.envs.metaworld.tasks import HORIZON, VERSION_SUFFIX, VisibleTask, from_stock_task
 from metarl.errors import RunError, UsageError, unknown_choice
 from metarl.seeding import Seed, generator
@@ -47,6 +50,7 @@ class MetaWorldFamily(TaskFamily):
     deterministic = True
     scoring = "mode"
     reward_version: str
+    seed: int
 
     def __init__(
         self,
@@ -76,10 +80,14 @@ class MetaWorldFamily(TaskFamily):
         self.reward_version = reward_version
         self.engine = _usable_engine(engine, reward_version)
         self.spec = EnvSpec(39, 4, max_episode_length)
+        if benchmark in NEW_CLASS_SUITES:
+            self.spec = self.spec.through(HandView)
+        self.revision = 2 if benchmark == "ml10" else None
         self.shows_goals = benchmark in MULTITASK
-        classes = benchmark_classes(benchmark, train=train, val=val, test=test)
-        self._tasks = _tasks_by_class(benchmark, seed, classes)
-        self.splits = tuple(s for s in self._tasks if s != "val" or val is not None)
+        self._benchmark, self._chosen = benchmark, {"train": train, "val": val, "test": test}
+        self._tasks: dict[int, dict[Split, list[list[Task]]]] = {}  # by revision
+        classes = benchmark_classes(benchmark, 2, **self._chosen)
+        self.splits = tuple(s for s in classes if s != "val" or val is not None)
         self.caveats = caveats(benchmark, classes)
 
     def tasks(self, split: Split) -> list[Task]:
@@ -92,11 +100,13 @@ class MetaWorldFamily(TaskFamily):
         shares = np.bincount(
             np.resize(rng.permutation(len(classes)), count), minlength=len(classes)
         )
-        return [
+        drawn = [
             tasks[goal]
             for tasks, share in zip(classes, shares, strict=True)
             for goal in np.resize(rng.permutation(len(tasks)), share)
         ]
+        view = self.spec.view
+        return [replace(task, variation=view and view.training_variation(rng)) for task in drawn]
 
     def evaluation_tasks(self, split: Split, goals: int, rng: np.random.Generator) -> list[Task]:
         """`goals` distinct goals of each class of `split`."""
@@ -156,9 +166,12 @@ class MetaWorldFamily(TaskFamily):
         return {name: value for name, value in vars(self).items() if name not in engines}
 
     def _classes(self, split: Split) -> list[list[Task]]:
-        if split not in self._tasks:
-            raise unknown_choice("split", split, self._tasks)
-        return self._tasks[split]
+        if split not in SPLITS:
+            raise unknown_choice("split", split, SPLITS)
+        if (revision := self.revision or 2) not in self._tasks:
+            classes = benchmark_classes(self._benchmark, revision, **self._chosen)
+            self._tasks[revision] = _tasks_by_class(self._benchmark, self.seed, classes)
+        return self._tasks[revision][split]
 
     # The engines are imported late: a driver that only hands out tasks needs no MuJoCo.
     @cached_property
@@ -207,7 +220,8 @@ def _tasks_by_class(benchmark: str, seed: int, classes: Classes) -> dict[Split, 
         ]
         for split, drawn in benchmark_goals(benchmark, seed, classes).items()
     }
-    if version("metaworld") != MATCHED["metaworld"] and classes == benchmark_classes(benchmark):
+    is_usual = all(classes[s] == benchmark_classes(benchmark)[s] for s in SPLITS if s != "val")
+    if version("metaworld") != MATCHED["metaworld"] and is_usual:
         # Another release may draw other goals, so it has to draw them itself.
         from metarl.envs.metaworld.stock import stock_tasks
 
