@@ -50,13 +50,13 @@ def require_drawn_by(policy: Policy, batch: EpisodeBatch) -> None:
         is_mode = torch.equal(batch.actions, distribution.mode())
         is_noiseless = is_mode and distribution.log_prob(batch.actions).sum() < math.log(1e-4)
     if is_noiseless:
-        raise UsageError(f"the actions are the likeliest ones, which teach nothing: {advice}")
+        raise UsageError(f"the actions are deterministic, so they teach nothing: {advice}")
     if batch.rewards.min() == batch.rewards.max():
         note("warning: every step earned the same reward, so these episodes say little of the task")
 
 
 def _read_episode(episode: Mapping[str, Any], policy: Policy) -> EpisodeBatch:
-    spec, dtype = policy.spec, next(policy.parameters()).dtype
+    view, spec, dtype = policy.view, policy.spec.source, next(policy.parameters()).dtype
     if not isinstance(episode, Mapping) or not episode.keys() >= {*_FIELDS}:
         raise ValueError(f"it must be a dict of {', '.join(_FIELDS)}")
     rewards = np.asarray(episode["rewards"], dtype=float)
@@ -81,9 +81,13 @@ def _read_episode(episode: Mapping[str, Any], policy: Policy) -> EpisodeBatch:
     options = np.array(spec.action_parts or spec.action_size)
     if spec.discrete and not ((actions % 1 == 0) & (actions >= 0) & (actions < options)).all():
         raise ValueError(f"actions must be whole numbers from 0 to {options - 1}")
+    state, inputs = np.zeros((1, view.state_size)), []
+    for observation, reward in zip(arrays["observations"], [0.0, *rewards], strict=False):
+        row, state = view.see(observation[None].astype(float), np.array([reward]), state)
+        inputs.append(row[0])
     return EpisodeBatch(
-        torch.tensor(arrays["observations"], dtype=dtype),
-        torch.tensor(actions, dtype=torch.int64 if spec.discrete else dtype),
+        torch.tensor(np.array(inputs), dtype=dtype),
+        torch.tensor(view.from_env(actions), dtype=torch.int64 if spec.discrete else dtype),
         torch.tensor(rewards),
         torch.tensor([steps]),
         torch.tensor([bool(np.any(episode.get("terminated", False)))]),

@@ -1,16 +1,22 @@
 """The test that ends a run, which `metarl evaluate` repeats."""
 
+import copy
+from collections.abc import Sequence
 from typing import Any
 
 from tqdm import tqdm
 
 from metarl.algos import MetaAlgorithm
-from metarl.envs.base import Split, TaskFamily
+from metarl.envs.base import Split, Task, TaskFamily
 from metarl.envs.revealed import CAVEAT
 from metarl.evaluation.meta_evaluator import MetaEvaluator
 from metarl.evaluation.summary import summarize
+from metarl.inputs.pickling import pickled
+from metarl.policies import ListeningActor
 from metarl.sampling.mapper import TaskMapper
-from metarl.seeding import Stream
+from metarl.seeding import Stream, generator
+
+_MOST_SURVEYED = 4096
 
 
 def final_test(
@@ -29,6 +35,17 @@ def final_test(
     tasks = evaluator.draw_tasks(family, stream, evaluator.settings.final_test_goals, split)
     with tqdm(total=len(tasks), desc=f"Goals ({split})", leave=False) as bar:
         result = evaluator.evaluate(algo, mapper, tasks, stream, steps=steps, on_result=bar.update)
+    tries, caveats = min(evaluator.settings.tries, evaluator.adaptation_episodes(algo)), []
+    agent = algo.agent()
+    if agent.policy.view.observes_rewards or isinstance(agent.actor(), ListeningActor):
+        caveats.append("The policy observes rewards, also while it is scored.")
+    if tries and result.steps:
+        caveats.append(
+            f"Of a step's adaptation episodes, {tries} are whole, deterministic tries, which rely "
+            "on a task fixing its start."
+        )
+    if split != "train" and _also_train(family, tasks, algo.settings.meta_batch_size * iterations):
+        caveats.append(f"Training draws {split} tasks too, so they are not held out.")
     return summarize(result) | {
         "split": split,
         "seed": seed,
@@ -37,7 +54,18 @@ def final_test(
         "adaptation_episodes": evaluator.adaptation_episodes(algo),
         "adaptation_length": evaluator.adaptation_length(algo),
         "test_episodes": evaluator.settings.test_episodes,
-        "caveats": [c for c in family.caveats if split == "test" or c == CAVEAT],
+        "tries": tries,
+        "caveats": [*caveats, *(c for c in family.caveats if split == "test" or c == CAVEAT)],
         "scoring": evaluator.scoring(family),
         "extra_step_scale": evaluator.settings.extra_step_scale,
     }
+
+
+def _also_train(family: TaskFamily, tasks: Sequence[Task], drawn: int) -> bool:
+    """Whether a draw of about training's size holds any of these tasks."""
+
+    def values(tasks: Sequence[Task]) -> set[bytes]:
+        return {pickled((task.name, copy.deepcopy(task.value)), "a task") for task in tasks}
+
+    count = min(max(drawn, 64), _MOST_SURVEYED)
+    return not values(tasks).isdisjoint(values(family.sample_tasks(count, generator((0,)))))

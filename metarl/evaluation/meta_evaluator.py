@@ -11,8 +11,10 @@ from metarl.algos import MetaAlgorithm
 from metarl.envs.base import Split, Task, TaskFamily
 from metarl.errors import UsageError
 from metarl.inputs.arguments import RemembersArguments
-from metarl.sampling.mapper import TaskFunction, TaskMapper
+from metarl.sampling.agent import Agent
+from metarl.sampling.mapper import TaskMapper
 from metarl.sampling.trials import Trial, run_trial
+from metarl.sampling.tries import Tries
 from metarl.scoring.columns import PREFIXES
 from metarl.scoring.scores import Scores, performance_columns
 from metarl.seeding import Seed
@@ -72,7 +74,9 @@ class MetaEvaluator(RemembersArguments):
         return family.for_tests().evaluation_tasks(split, goals, family.split_rng(split, seed))
 
     def adaptation_episodes(self, algo: MetaAlgorithm) -> int:
-        return self.settings.adaptation_episodes or algo.settings.episodes_per_task
+        """For each step. By default an agent is tested as it was trained."""
+        given = self.settings.adaptation_episodes or algo.agent().adaptation_episodes
+        return given or algo.settings.episodes_per_task
 
     def adaptation_length(self, algo: MetaAlgorithm) -> int | None:
         """The steps of an episode that a test adapts on, if not all."""
@@ -86,20 +90,19 @@ class MetaEvaluator(RemembersArguments):
     def scoring(self, family: TaskFamily) -> str:
         return self.settings.scoring or family.scoring
 
-    def trial_runner(self, algo: MetaAlgorithm, steps: int | None = None) -> Callable[..., Trial]:
-        """`run_trial` as a test runs it, with what the algorithm has learned so far."""
-        steps = algo.settings.inner_steps if steps is None else steps
+    def agent(self, algo: MetaAlgorithm) -> Agent:
+        """The agent that a test adapts, with what the algorithm has learned so far."""
         agent = algo.agent()
         agent.extra_step_scale = self.settings.extra_step_scale
+        return Tries(agent, self.settings.tries) if self.settings.tries else agent
+
+    def trial_runner(self, algo: MetaAlgorithm, steps: int | None = None) -> Callable[..., Trial]:
+        """`run_trial` as a test runs it."""
+        steps, agent = algo.settings.inner_steps if steps is None else steps, self.agent(algo)
         episodes = [self.adaptation_episodes(algo)] * steps + [self.settings.test_episodes]
         return partial(
             run_trial, agent=agent, episodes=episodes, cut_at=self.adaptation_length(algo)
         )
-
-    def task_sampler(self, algo: MetaAlgorithm, steps: int | None = None) -> TaskFunction[Any]:
-        """A function from a task to the algorithm's record of its drawn episodes."""
-        run = self.trial_runner(algo, steps)
-        return lambda family, task, seed: algo.task_sample(run(family, task, seed))
 
     def evaluate(
         self,

@@ -3,13 +3,14 @@
 import copy
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from metarl.algos import MetaAlgorithm
 from metarl.envs.base import Split, Task, TaskFamily
+from metarl.envs.registry import set_view
 from metarl.envs.settings import EnvSettings
 from metarl.errors import UsageError, unknown_choice
 from metarl.evaluation.collected import read_episodes, require_drawn_by
@@ -18,7 +19,6 @@ from metarl.evaluation.meta_evaluator import MetaEvaluator
 from metarl.inputs.settings import checked
 from metarl.logs.csv_writer import ProgressCsv
 from metarl.policies import Policy
-from metarl.policies.recurrent import RecurrentPolicy
 from metarl.sampling.agent import Agent
 from metarl.sampling.choice import make_mapper, usable_cores
 from metarl.sampling.mapper import single_threaded
@@ -74,7 +74,7 @@ class TrainedRun:
 
         `task` is a `Task`, or a raw value such as a goal.
         """
-        return _policy_of(self.adapted_agent(task, steps=steps, episodes=episodes, seed=seed))
+        return self.adapted_agent(task, steps=steps, episodes=episodes, seed=seed).policy.changed()
 
     def adapt_from(self, *batches: Sequence[Mapping[str, Any]]) -> Policy:
         """A new policy, after one step on each batch of episodes that you collected.
@@ -82,18 +82,19 @@ class TrainedRun:
         An episode is a dict of `observations` (T, D), `actions` (T, A) and `rewards` (T,). Each
         batch must have been drawn by the policy that the batches before it give.
         """
-        return _policy_of(self.agent_from(*batches))
+        return self.agent_from(*batches).policy.changed()
 
     def agent_from(self, *batches: Sequence[Mapping[str, Any]]) -> Agent:
-        """The same as an agent, for methods whose adaptation is not in the policy's weights."""
+        """The same as an agent."""
         agent = copy.deepcopy(self.algo.agent())
         agent.extra_step_scale = self.evaluator.settings.extra_step_scale
         with single_threaded():
             for episodes in batches:
                 batch = read_episodes(episodes, agent.policy)
+                batch = batch.cut(self.evaluator.adaptation_length(self.algo))
                 if agent.is_on_policy:
                     require_drawn_by(agent.policy, batch)
-                agent.observe(batch.cut(self.evaluator.adaptation_length(self.algo)))
+                agent.observe(batch)
                 agent.adapt()
         return copy.deepcopy(agent)
 
@@ -104,7 +105,7 @@ class TrainedRun:
     def sample(self, task: Any, **options: int | None) -> Any:
         """The algorithm's record of a `trial`. MAML's has each stage's parameters in `.phases`."""
         with single_threaded():
-            return self.algo.task_sample(self.trial(task, **options))
+            return self.algo.task_sample(self.trial(task, tries=0, **options))
 
     def trial(
         self,
@@ -113,16 +114,19 @@ class TrainedRun:
         steps: int | None = None,
         episodes: int | None = None,
         test_episodes: int | None = None,
+        tries: int | None = None,
         seed: int | None = None,
     ) -> Trial:
         """The episodes of every stage of one adaptation, all with drawn actions."""
         _check_arguments(steps=steps, episodes=episodes, test_episodes=test_episodes, seed=seed)
-        evaluator = self._evaluator(adaptation_episodes=episodes, test_episodes=test_episodes)
+        evaluator = self._evaluator(
+            adaptation_episodes=episodes, test_episodes=test_episodes, tries=tries
+        )
         self._require_memory(evaluator, steps, workers=1, final_test_goals=1)
         stream = (*self.stream(seed), 0)  # as the first goal of an evaluation
         with single_threaded():
             run = evaluator.trial_runner(self.algo, steps)
-            scoring = "sample" if self.algo.agent().sequential else None
+            scoring = "sample" if evaluator.agent(self.algo).sequential else None
             return run(self.family, self.family.as_task(task), stream, scoring=scoring)
 
     def evaluate(
@@ -133,6 +137,7 @@ class TrainedRun:
         goals: int | None = None,
         episodes: int | None = None,
         test_episodes: int | None = None,
+        tries: int | None = None,
         extra_step_scale: float | None = None,
         scoring: str | None = None,
         cut_adaptation: bool | None = None,
@@ -148,6 +153,7 @@ class TrainedRun:
             final_test_goals=goals,
             adaptation_episodes=episodes,
             test_episodes=test_episodes,
+            tries=tries,
             extra_step_scale=extra_step_scale,
             scoring=scoring,
             cut_adaptation=cut_adaptation,
@@ -206,6 +212,7 @@ def load_run(
         try:
             if not simulator and checkpoint.spec:
                 env = _NoSimulator(EnvSpec(**checkpoint.spec))
+                set_view(env, config.view, config.view_args)
             elif env is not None:
                 env = as_seen_by(config, _given_family(env, config))
             elif "benchmark" in changes:
@@ -216,23 +223,21 @@ def load_run(
             set_seed(callers_seed)
     if "inner_lr" in changes:
         built.set_rates(inner_lr=changes["inner_lr"])
+    if untrained and simulator and hasattr(built, "prepare_untrained"):
+        built.prepare_untrained(family, (config.seed, Stream.TRAINING, 0))
     warn_of_other_versions(folder)
     evaluator = MetaEvaluator(**config.as_dict(MetaTestSettings))
     iterations = 0 if untrained else checkpoint.iteration
     return TrainedRun(config, iterations, built, family, evaluator, folder, checkpoint.progress)
 
 
-def _policy_of(agent: Agent) -> Policy:
-    if isinstance(agent.policy, RecurrentPolicy):
-        raise UsageError("a policy would lose the agent's memory: use adapted_agent or agent_from")
-    return agent.policy
-
-
 class _NoSimulator(TaskFamily):
     name = "the run"
 
     def __init__(self, spec: EnvSpec) -> None:
-        self.spec = spec
+        from metarl.envs.adapters.spaces import flatten, space_of  # late, since it loads Gymnasium
+
+        self.spec = replace(spec, flatten=spec.layout and partial(flatten, space_of(spec.layout)))
 
     def sample_tasks(self, *args: Any, **kwargs: Any) -> Any:
         raise UsageError("the run was loaded with simulator=False: use run.adapt_from(episodes)")
@@ -256,7 +261,9 @@ def _given_family(env: Any, config: Config) -> TaskFamily:
     if isinstance(env, type) and config.benchmark.endswith(env.__name__):
         env = partial(env, **config.env_args)
     family = as_family(env, max_episode_length=config.max_episode_length)
+    family = copy.copy(family)
     adopt_stored_defaults(config, family)
+    set_view(family, config.view, config.view_args)
     return family
 
 

@@ -9,6 +9,7 @@ from metarl.algos import MAMLSettings, MetaAlgorithm, find_algorithm
 from metarl.algos.gradient.settings import CORRECTION_SETTINGS
 from metarl.algos.pearl.pearl import PEARLSettings
 from metarl.algos.rl2 import RL2Settings
+from metarl.envs.registry import is_users
 from metarl.envs.settings import EnvSettings
 from metarl.errors import UsageError, note, unknown_choice
 from metarl.experiment.presets import preset
@@ -38,7 +39,8 @@ BUILT_IN: tuple[type[Settings], ...] = (
 _BOUND_TO = {
     "algo": ("meta_optimizer", "algo_args", *CORRECTION_SETTINGS),
     "policy": ("policy_args",),
-    "benchmark": (*EnvSettings.kinds(), "scoring"),
+    "benchmark": (*EnvSettings.kinds(), "scoring", "view", "view_args", "tries"),
+    "view": ("view_args",),
 }
 
 
@@ -121,11 +123,13 @@ def warn_of_unused(flags: Mapping[str, Any], config_file: Path | None, algo: Met
 def _inherited(run: Config) -> dict[str, Any]:
     """What a run takes from its `--init-from` source, unless told otherwise."""
     source = load_checkpoint(Path(run.init_from or "")).config
-    names = ["normalize_observations", "metaworld_features"]
+    names = [name for name in SquashedSettings.kinds() if name != "ignore_observations"]
     # What is idle in one environment may matter in another.
     if (run.benchmark, run.env_args) == (source.benchmark, source.env_args):
         names.append("ignore_observations")
     values = {k: v for k, v in source.parts.items() if k in names}
+    if source.view != "raw" or run.benchmark == source.benchmark or not is_users(run.benchmark):
+        values |= {"view": source.view, "view_args": source.view_args}
     if run.benchmark == source.benchmark and run.benchmark.startswith("ml1-"):
         # With another seed's goals, it might be tested on those that the source trained on.
         values["goal_seed"] = source.goals_seed

@@ -97,6 +97,11 @@ _ANT = _LOCOMOTION | {
     "test_goals": 2,
 }
 _WALKER = _LOCOMOTION | {"inner_lr": 0.5, "discount": 0.97}
+_USERS: Preset = {
+    "normalize_observations": True,
+    "reward_aware_rate": True,
+    "hidden_sizes": (64, 64),
+}
 _SMALL: Preset = {"max_kl": 0.02, "initial_kl_weight": 1.0, "evaluate_every": 20}
 # The network and the batch sizes are the MAML paper's.
 _NAVIGATION: Preset = {
@@ -313,7 +318,7 @@ def preset(benchmark: str, algo: str) -> Preset:
     """An `ml1-<class>` without a preset takes `ml1`'s. Users' environments share one too."""
     method = _ON_EVERY_BENCHMARK.get(algo, {})
     if is_users(benchmark):
-        return {"normalize_observations": True, "reward_aware_rate": True} | method
+        return _USERS | method
     name = "ml1" if benchmark.startswith("ml1-") and benchmark not in PRESETS else benchmark
     return PRESETS.get(name, {}) | method | BY_ALGORITHM.get(name, {}).get(algo, {})
 

@@ -66,17 +66,21 @@ class ConjugateGradientOptimizer:
         f_loss: Callable[[], Tensor],
         f_constraint: Callable[[], Tensor],
         hessian_product: LinearMap | None = None,
+        direction: Tensor | None = None,
     ) -> bool:
         """Step against the parameters' `.grad`. If no step is good, restore them and say False.
 
         `hessian_product` multiplies by the constraint's Hessian, by default through autograd.
+        `direction` is F⁻¹g, if that is known already.
         """
-        full_step = self.full_step(hessian_product or self._hessian_product(f_constraint))
+        hessian_product = hessian_product or self._hessian_product(f_constraint)
+        full_step = self.full_step(hessian_product, direction)
         return bool(full_step.isfinite().all()) and self._search(full_step, f_loss, f_constraint)
 
-    def full_step(self, hessian_product: LinearMap) -> Tensor:
+    def full_step(self, hessian_product: LinearMap, direction: Tensor | None = None) -> Tensor:
         """F⁻¹g, (P,), scaled to where the quadratic model of the constraint meets the bound."""
-        direction = self.solve(hessian_product, get_flat_grad_from(self.params))
+        if direction is None:
+            direction = self.solve(hessian_product, get_flat_grad_from(self.params))
         curvature = direction @ self._damped(hessian_product, direction)
         return direction * (2 * self.max_constraint_value / curvature).sqrt()
 

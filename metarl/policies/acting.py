@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -24,10 +25,11 @@ class ListeningActor(ABC):
 
 
 class ViewedActor:
-    """An actor between the two sides of a view. It keeps the policy's inputs and outputs."""
+    """An actor inside its policy's view, or the given one. It keeps the inputs and outputs."""
 
-    def __init__(self, actor: Actor, view: View, episodes: int, dtype: np.dtype) -> None:
-        self._actor, self._view, self._dtype = actor, view, dtype
+    def __init__(self, actor: Actor, policy: Any, episodes: int, view: View | None = None) -> None:
+        self._actor, self._view = actor, (view := view or policy.view)
+        self._dtype = next(policy.parameters()).detach().numpy().dtype
         self._state, self._rewards = np.zeros((episodes, view.state_size)), np.zeros(episodes)
         self.observes_rewards = view.observes_rewards or isinstance(actor, ListeningActor)
         self.inputs: list[np.ndarray] = []

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from metarl.divergences import categorical_kl, covariance_kl, half_log_det, mean_kl
+from metarl.divergences import categorical_kl, covariance_kl, half_log_det, mean_kl, whiten
 
 HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -49,6 +49,15 @@ class Gaussian(NamedTuple):
     def kl(self, other: Any) -> Tensor:
         """KL(self‖other): (N,)."""
         return mean_kl(self.mean, other.mean, other.scale) + covariance_kl(self.scale, other.scale)
+
+    def whitened(self, other: Any) -> Tensor:
+        """(N, ·) coordinates of `other`, in which a small KL is half the squared distance."""
+        if self.scale.ndim == 2:
+            stretch = math.sqrt(2) * other.scale / self.scale
+        else:
+            ratio = torch.linalg.solve_triangular(self.scale, other.scale, upper=False)
+            stretch = (ratio * (1 + torch.eye(ratio.shape[1]).to(ratio)).sqrt()).flatten(1)
+        return torch.cat([whiten(other.mean, self.scale), stretch.expand(len(self.mean), -1)], 1)
 
 
 class Squashed(NamedTuple):
@@ -97,6 +106,10 @@ class Categorical(NamedTuple):
         # The second derivative holds 1/q², which overflows float32 for a confident policy.
         p, q = (x.log_probs.double().exp().flatten(0, -2) for x in (self, other))
         return _over_parts(categorical_kl(p, q).view(self.log_probs.shape[:-1]).to(self.log_probs))
+
+    def whitened(self, other: Any) -> Tensor:
+        """(N, ·) coordinates of `other`, in which a small KL is half the squared distance."""
+        return ((self.log_probs / 2).exp() * other.log_probs).flatten(1)
 
 
 def _over_parts(values: Tensor) -> Tensor:

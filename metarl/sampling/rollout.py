@@ -42,7 +42,7 @@ def rollout(
         view = view or policy.view
         if task.variation is not None:
             view = view.varied(task.variation)
-        actor = ViewedActor(act, view, episodes, next(policy.parameters()).detach().numpy().dtype)
+        actor = ViewedActor(act, policy, episodes, view)
         shape = (episodes, view.source.observation_size)
         # Drawing such an episode again would only repeat a blow-up of the physics.
         is_fixed = deterministic and family.deterministic and episodes == 1

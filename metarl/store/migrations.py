@@ -5,7 +5,7 @@ from typing import Any
 
 from metarl.errors import UsageError
 
-VERSION = 2
+VERSION = 3
 
 _FORMAT_1_KEYS = set(
     """
@@ -28,18 +28,18 @@ _FORMAT_1_OPTIMIZERS = {
         *("mean_bound", "cov_bound", "projection_penalty"),
     ],
 }
-# Settings that came after format 2, each as runs had it before, under an older setting of its
+# Settings that came during format 2, each as runs had it before, under an older setting of its
 # class. Without the key, a preset's value would take its place.
 _ADDED_SINCE: dict[str, dict[str, Any]] = {
     "inner_lr": {"inner_discount": None, "reward_aware_rate": False},
-    "normalize_observations": {"ignore_observations": [], "metaworld_features": False},
+    "normalize_observations": {"ignore_observations": []},
     "trial_episodes": {"value_baseline": "linear", "learning_rate_decay": 0.0},
     "memory_size": {"reward_changes": False},
 }
 # What a script that leaves these out got then, and what it gets now, differ.
 CHANGED_DEFAULTS = (
     *("inner_lr", "correction_weight", "correction_ratios", "correction_scores"),
-    *("scoring", "val_goals"),
+    *("scoring", "val_goals", "adaptation_episodes", "initial_kl_weight", "pearl_revision"),
 )
 
 
@@ -54,8 +54,23 @@ def migrate_config(values: dict[str, Any]) -> dict[str, Any]:
         if not values.keys() >= _FORMAT_1_KEYS:
             return values
         values = _from_format_1(values)
+    return _from_format_2(values) if values.get("format", 1) < 3 else values
+
+
+def _from_format_2(values: dict[str, Any]) -> dict[str, Any]:
     added = [later for older, later in _ADDED_SINCE.items() if older in values]
-    return dict(ChainMap(values, *added))
+    values = dict(ChainMap(values, *added))
+    has_features = values.pop("metaworld_features", False) and values.get("normalize_observations")
+    values |= {"view": "features" if has_features else "raw", "view_args": {}, "tries": 0}
+    if "unused" in values:
+        values["unused"] = [name for name in values["unused"] if name != "metaworld_features"]
+    if values.get("benchmark") == "ml10":
+        values["env_revision"] = 1
+    if "trial_episodes" in values and not values.get("adaptation_episodes"):
+        values["adaptation_episodes"] = values.get("episodes_per_task")
+    if "bottleneck_weight" in values:
+        values["pearl_revision"] = 1
+    return values
 
 
 def _from_format_1(values: dict[str, Any]) -> dict[str, Any]:

@@ -8,11 +8,12 @@ from typing import Any
 from metarl.algos import MAMLSettings, MetaAlgorithm
 from metarl.envs.base import TaskFamily
 from metarl.envs.metaworld.benchmarks import require_unseen_test_goals
+from metarl.envs.registry import view_name
 from metarl.errors import UsageError, note
 from metarl.inputs.arguments import arguments_of
 from metarl.inputs.importing import module_file
 from metarl.inputs.settings import Settings, flag
-from metarl.policies import MLPPolicy
+from metarl.policies import Policy
 from metarl.policies.mlp import PolicySettings
 from metarl.spec import EnvSpec
 from metarl.store.checkpoints import Checkpoint, load_checkpoint
@@ -20,15 +21,16 @@ from metarl.store.components import build_algorithm, build_family, settings_of
 from metarl.store.config import Config, RunnerSettings, read_config
 from metarl.store.migrations import CHANGED_DEFAULTS
 from metarl.store.run_folder import CHECKPOINT, CONFIG
+from metarl.views import RawView
 
 # The settings that name a part's class, and its constructor's arguments.
-_NAMES = {"env": "benchmark", "algo": "algo", "policy": "policy"}
+_NAMES = {"env": "benchmark", "algo": "algo", "policy": "policy", "view": "view"}
 _ARGUMENTS = {part: f"{part}_args" for part in _NAMES}
 
 
 def obstacles(checkpoint: Checkpoint) -> dict[str, str]:
     """By part, why the run cannot build it again by itself."""
-    names = {part: getattr(checkpoint.config, setting) for part, setting in _NAMES.items()}
+    names = {part: getattr(checkpoint.config, key) or "" for part, key in _NAMES.items()}
     return {
         part: f"{name.partition(':')[2]} is defined in a script, a notebook or a function"
         for part, name in names.items()
@@ -51,7 +53,7 @@ def rebuild(
     `env` stands in for the run's family, or `env_config` for its settings. `algo` and `policy`
     build those two.
     """
-    given = {"env": env, "algo": algo, "policy": policy}
+    given = {"env": env, "algo": algo, "policy": policy, "view": None}
     for part, reason in obstacles(checkpoint).items():
         is_bare_class = isinstance(given[part], type) and part in checkpoint.obstacles
         if given[part] is None or is_bare_class:
@@ -63,7 +65,7 @@ def rebuild(
     _announce_imports(folder, config, [part for part in given if given[part] is None])
     family = env or build_family(env_config or config)
     if checkpoint.spec:
-        EnvSpec(**checkpoint.spec).require_fit(family.spec)
+        EnvSpec(**checkpoint.spec).require_fit(family.spec.source)
     built = build_algorithm(config, family.spec, algo, policy)
     if not untrained:
         load_state(built, checkpoint.algorithm, "the checkpoint")
@@ -79,6 +81,11 @@ def adopt_stored_defaults(saved: Config, family: TaskFamily, *parts: Any) -> Non
             k: v for k, v in saved.as_dict().items() if k in left_out & {*CHANGED_DEFAULTS}
         }:
             part.settings = replace(part.settings, **stored)
+    if saved.view == "raw" and family.spec.view is None:  # before actions were scaled to bounds
+        family.spec = family.spec.through(RawView)
+        for policy in (getattr(part, "policy", None) for part in parts):
+            if isinstance(policy, Policy):
+                policy.view = family.spec.view
     family = family.unwrapped
     if family.revision and "revision" not in arguments_of(family):
         family.revision = saved.env_revision or 1
@@ -111,14 +118,15 @@ def shown_iterations(folder: Path, config: Config) -> int:
 def load_initial_weights(algo: MetaAlgorithm, family: TaskFamily, folder: Path) -> None:
     checkpoint = load_checkpoint(folder)
     config = checkpoint.config
-    for name in ("activation", "min_std"):  # they change the policy without changing its shape
-        theirs = config.parts.get(name)
-        if isinstance(algo.policy, MLPPolicy) and getattr(algo.policy.settings, name) != theirs:
-            raise UsageError(f"--init-from {folder} needs {flag(name)} {theirs}, as in that run")
-    theirs = config.parts.get("metaworld_features", False)
-    if settings_of(algo.policy).get("metaworld_features", theirs) != theirs:
-        switch = "--metaworld-features" if theirs else "--no-metaworld-features"
-        raise UsageError(f"--init-from {folder} needs {switch}, as in that run")
+    ours = settings_of(algo.policy)
+    # These change the policy without changing its shape.
+    for name in ours.keys() & config.parts.keys() & {"activation", "min_std", "action_limit"}:
+        if ours[name] != config.parts[name]:
+            needed = f"{flag(name)} {config.parts[name]}"
+            raise UsageError(f"--init-from {folder} needs {needed}, as in that run")
+    is_unscaled = config.view == "raw" and config.benchmark != family.name
+    if view_name(family.spec) not in (config.view, "scaled" * is_unscaled):
+        raise UsageError(f"--init-from {folder} needs --view {config.view}, as in that run")
     if config.benchmark == family.name and family.seed is not None:
         require_unseen_test_goals(family.name, family.seed, config.goals_seed)
     load_state(algo, checkpoint.algorithm, f"--init-from {folder}", "start_from")
@@ -138,7 +146,7 @@ def load_state(
 
 def _announce_imports(folder: Path, config: Config, parts: list[str]) -> None:
     """A checkpoint must run no code that its reader cannot see named beforehand."""
-    outside = [part for part in parts if ":" in getattr(config, _NAMES[part])]
+    outside = [part for part in parts if ":" in (getattr(config, _NAMES[part]) or "")]
     shown = _shown_config(folder) if outside else None
     for part in outside:
         path = getattr(config, _NAMES[part])

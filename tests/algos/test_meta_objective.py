@@ -1,7 +1,15 @@
 import pytest
 import torch
 
-from metarl import EpisodeBatch, get_flat_params_from, set_flat_params_to
+from metarl import (
+    SGMRL,
+    EpisodeBatch,
+    GaussianMLPPolicy,
+    get_flat_params_from,
+    set_flat_params_to,
+    set_seed,
+)
+from metarl.algos.gradient.agent import sample_from
 from tests.algos.toys import ESTIMATORS, Sides, make_algo, sample
 
 FULL = {"covariance": "full", "state_dependent_std": True}
@@ -96,11 +104,36 @@ def test_first_order_gradient_is_the_outer_gradient_at_the_adapted_parameters():
     torch.testing.assert_close(objective.gradient(), torch.cat([g.flatten() for g in expected]))
 
 
-def test_the_gradient_is_the_mean_of_the_tasks_gradients():
-    _, objective = problem("emaml", False, {"meta_batch_size": 3})
-    tasks = torch.stack([objective.task_gradient(task) for task in range(3)])
-    assert torch.equal(tasks.mean(0), objective.gradient())
-    assert not torch.equal(tasks[0], tasks[1])
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("limit", [1, 2])
+def test_stacking_tasks_of_unequal_lengths_changes_nothing(case, limit):
+    algo, _ = problem(case[0], case[1], case[2] | {"meta_batch_size": 5})
+    samples, v = sample(algo, Sides(case[1])), directions(algo)[0]
+    assert len({task.batches[0].n_steps for task in samples}) > 1
+
+    def results():
+        objective = algo.meta_objective(samples)
+        products = [objective.fisher_product(share, 0.7)(v) for share in (1, 0.5)]
+        return *products, objective.gradient(), *evaluate_at(algo, objective, 0.1 * v)[:4]
+
+    together = results()
+    algo.learner.stack_limit = limit
+    torch.testing.assert_close(results(), together, rtol=1e-9, atol=1e-12)
+
+
+def test_a_policy_that_branches_on_its_values_trains_as_any_other():
+    class Branching(GaussianMLPPolicy):
+        def forward(self, observations):
+            assert observations.isfinite().all()
+            return super().forward(observations)
+
+    def updated(kind):
+        set_seed(0)
+        algo = SGMRL(kind(Sides().spec, hidden_sizes=(4,)).double(), meta_batch_size=3)
+        algo.train_once(sample(algo, Sides()))
+        return get_flat_params_from(algo.learner)
+
+    torch.testing.assert_close(updated(Branching), updated(GaussianMLPPolicy))
 
 
 def test_entropy_bonus_lowers_the_loss_by_the_adapted_policys_entropy():
@@ -121,6 +154,7 @@ def test_replay_reproduces_the_sampling_policy_and_leaves_the_module_alone(name)
 def test_threads_do_not_change_the_update():
     def updated(threads):
         algo = make_algo("sgmrl", Sides(), meta_batch_size=6, learn_inner_lr=True)
+        algo.learner.stack_limit = 2
         algo.train_once(sample(algo, Sides()), threads)
         return get_flat_params_from(algo.learner)
 
@@ -140,7 +174,7 @@ def test_padding_changes_no_advantage_loss_or_kl():
             )
 
         algo = make_algo("sgmrl", Sides())
-        task = algo.annotate(algo.learner.adapt(draw, 1))
+        task = algo.annotate(sample_from(algo.learner, draw, 1))
         return [phase.advantages.tolist() for phase in task.phases], algo.train_once([task])
 
     assert results(0.0) == results(1e6) == results(torch.nan)

@@ -8,6 +8,7 @@ import torch
 from torch.func import functional_call
 
 from metarl import ANIL, CAVIA, CategoricalMLPPolicy, ContextPolicy, EpisodeBatch, set_seed
+from metarl.algos.gradient.agent import sample_from
 from metarl.spec import EnvSpec
 from tests.algos.toys import Sides, sample, train
 
@@ -63,7 +64,7 @@ def expected_gradient(algo):
     """The training code's ascent direction, averaged over every pair of batches."""
     total = 0.0
     for inner, outer in product(product(range(3), repeat=2), repeat=2):
-        drawn = algo.learner.adapt(lambda _, step, both=(inner, outer): pulls(both[step]), 1)
+        drawn = sample_from(algo.learner, lambda _, step, both=(inner, outer): pulls(both[step]), 1)
         chance = sum(phase.log_probs.sum() for phase in drawn.phases).exp()
         with closing(algo.meta_objective([algo.annotate(drawn)])) as objective:
             total = total - chance * objective.gradient()

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from metarl import UsageError, get_flat_params_from, make_family
+from metarl.algos.gradient.agent import sample_from
 from tests.algos.toys import ESTIMATORS, Sides, make_algo, sample, train
 
 pytestmark = pytest.mark.slow
@@ -131,7 +132,7 @@ def test_linear_credits_of_every_inner_step_match_redoing_the_steps_without_the_
         first = int(batches[step].lengths[0])
         rest = batches[step].select(torch.arange(first, batches[step].n_steps))
         batches[step] = replace(rest, lengths=rest.lengths[1:])
-        redone = algo.learner.adapt(lambda _, i, batches=batches: batches[i], 2).phases[-1]
+        redone = sample_from(algo.learner, lambda _, i, batches=batches: batches[i], 2).phases[-1]
         loss_of_return = ((outer.log_probs - redone.log_probs) * outer.advantages).mean()
         assert float(task.credits[step, 0]) == pytest.approx(float(loss_of_return), rel=5e-3)
 

@@ -6,13 +6,13 @@ import math
 import numpy as np
 import pytest
 import torch
+from metarl.policies.metaworld_features import MetaWorldNormalizer, features
 
 import metarl
 from metarl import GaussianMLPPolicy, UsageError, load_run, make_family
 from metarl.experiment.config import resolve_config
 from metarl.policies import ContextPolicy, RecurrentPolicy, SquashedPolicy
 from metarl.policies.export import export_policy
-from metarl.policies.metaworld_features import MetaWorldNormalizer, features
 from metarl.sampling.rollout import rollout
 from metarl.spec import EnvSpec
 from tests.experiment.tiny_runs import without_curves

@@ -22,6 +22,7 @@ from metarl import (
     set_flat_params_to,
     set_seed,
 )
+from metarl.algos.gradient.agent import sample_from
 from metarl.parameters import unflatten
 from metarl.sampling.rollout import rollout
 
@@ -67,7 +68,7 @@ def make_case(name, unrepaired=None):
             kept = torch.arange(episodes.mask.shape[1]) < LENGTHS.roll(slot + step)[:, None]
             return episodes.select(episodes.unpad(kept).nonzero()[:, 0])
 
-        return algo.learner.adapt(draw, algo.settings.inner_steps)
+        return sample_from(algo.learner, draw, algo.settings.inner_steps)
 
     samples = [sample(*numbered) for numbered in enumerate(family.sample_tasks(3, rng))]
     case = {"policy": policy, "settings": algo.settings, "samples": samples}

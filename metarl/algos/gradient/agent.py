@@ -1,6 +1,7 @@
 """The agent that adapts by gradient steps."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, Self
 
 import torch
@@ -10,6 +11,7 @@ from metarl.algos.gradient.samples import Phase, TaskSample
 from metarl.episodes import EpisodeBatch
 from metarl.errors import UsageError
 from metarl.parameters import as_leaves
+from metarl.policies import Policy
 from metarl.sampling.agent import Agent
 
 
@@ -40,7 +42,7 @@ class GradientAgent(Agent):
         phase, log_probs = learner.phase(parameters, self._batch(), learner.inner_advantages)
         scale = 1.0 if len(self.phases) < learner.trained_steps else self.extra_step_scale
         objective = scale * learner.objective(log_probs, phase)
-        stepped = learner.ascend(parameters, objective, phase.episodes)
+        stepped = learner.ascend(parameters, objective, phase.episodes.rewards.mean())
         self.parameters = {name: theta.detach() for name, theta in stepped.items()}
         self.policy = learner.policy_with(self.parameters)
         self.phases, self._observed = [*self.phases, phase], []
@@ -58,3 +60,15 @@ class GradientAgent(Agent):
         if not self._observed:
             raise UsageError("the agent has observed no episodes since its last step")
         return EpisodeBatch.concatenate(*self._observed)
+
+
+def sample_from(
+    learner: Learner, draw: Callable[[Policy, int], EpisodeBatch], steps: int
+) -> TaskSample:
+    """Adapt on batches that come from `draw(policy, step)`, and not from a task family."""
+    agent = GradientAgent(learner)
+    for step in range(steps + 1):
+        agent.observe(draw(agent.policy, step))
+        if step < steps:
+            agent.adapt()
+    return agent.sample()

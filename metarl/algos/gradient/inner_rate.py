@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from metarl.algos.gradient.agent import sample_from
 from metarl.algos.gradient.inner_objectives import log_likelihood
 from metarl.algos.gradient.learner import Learner
 from metarl.algos.gradient.samples import TaskSample
@@ -44,7 +45,7 @@ def next_rate(learner: Learner, samples: Sequence[TaskSample], max_kl: float) ->
 
 
 def _inner_kl(learner: Learner, batch: EpisodeBatch) -> float:
-    return learner.adapt(lambda policy, step: batch, steps=1).inner_kl
+    return sample_from(learner, lambda policy, step: batch, steps=1).inner_kl
 
 
 def _factor_towards(target: float, kl: float) -> float:

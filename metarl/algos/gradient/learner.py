@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from functools import partial
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,23 +12,17 @@ from torch.func import functional_call
 from metarl.advantages import AdvantageEstimator
 from metarl.algos.gradient.inner_objectives import InnerObjective
 from metarl.algos.gradient.reward_aware_rate import RewardAwareRate
-from metarl.algos.gradient.samples import Phase, TaskSample
+from metarl.algos.gradient.samples import Phase, Prediction
 from metarl.algos.gradient.settings import MAMLSettings
+from metarl.algos.gradient.stacks import MOST_PARAMETERS, Stack, for_each_task, repeated
 from metarl.baselines import Baseline, RandomFeatureBaseline, linear_baseline
 from metarl.episodes import EpisodeBatch
 from metarl.optimizers import DifferentiableSGD
 from metarl.parameters import Parameters, update_module_params
-from metarl.policies import Distribution, Policy
+from metarl.policies import Policy
 from metarl.policies.distributions import detached
 
 UNCALIBRATED_RATE = 0.1
-
-
-class Prediction(NamedTuple):
-    """A policy on the N steps of a phase."""
-
-    distribution: Distribution
-    log_probs: Tensor  # (N,), of the actions taken
 
 
 class Learner(nn.Module):
@@ -68,6 +63,7 @@ class Learner(nn.Module):
         self.outer_advantages = _estimator(
             settings, baseline, settings.discount, settings.normalize_outer_advantages
         )
+        self.stack_limit = self._stack_limit()
 
     def initial_parameters(self) -> Parameters:
         return {name: p for name, p in self.policy.named_parameters() if p.requires_grad}
@@ -79,21 +75,25 @@ class Learner(nn.Module):
         return [*(theta[name] for name in self.learned_names), *self.log_rate_factors, *slope]
 
     def predict(self, parameters: Parameters, episodes: EpisodeBatch) -> Prediction:
-        distribution = functional_call(self.policy, parameters, (episodes.observations,))
-        return Prediction(distribution, distribution.log_prob(episodes.actions))
+        return self._predict(parameters, episodes.observations, episodes.actions)
+
+    def predict_stack(self, parameters: Parameters, stack: Stack) -> Prediction:
+        """The same for T tasks, each with its own row of the (T, ...) parameters."""
+        inputs = (parameters, stack.observations, stack.actions)
+        return for_each_task(self._predict, len(stack), *inputs)
 
     def ascend(
         self,
         parameters: Parameters,
         objective: Tensor,
-        episodes: EpisodeBatch | None = None,
+        mean_rewards: Tensor | None = None,
         *,
         create_graph: bool = False,
         retain_graph: bool = False,
     ) -> Parameters:
         """The inner step, θ′ = θ + α ∇θ objective (Finn et al., 2017, algorithm 3, line 7).
 
-        A reward-aware α reads the objective's `episodes`, and without them stays as it is.
+        A reward-aware α reads the batch's mean reward, or a stack's (T,) ones.
         """
         gradients = torch.autograd.grad(
             -objective,
@@ -102,18 +102,19 @@ class Learner(nn.Module):
             retain_graph=retain_graph or create_graph,
             allow_unused=True,
         )
-        optimizer = DifferentiableSGD(self.policy, self._rates(episodes))
+        optimizer = DifferentiableSGD(self.policy, self._rates(mean_rewards))
         return optimizer.descend(parameters, dict(zip(self.adapted_names, gradients, strict=True)))
 
     def replay_step(
-        self, parameters: Parameters, phase: Phase, *, differentiable: bool = True
+        self, parameters: Parameters, stack: Stack, *, differentiable: bool = True
     ) -> tuple[Parameters, Prediction]:
-        """Take the inner step on a stored phase again, from parameters that may have moved."""
-        prediction = self.predict(parameters, phase.episodes)
+        """Take the inner step on stored phases again, from parameters that may have moved."""
+        prediction = self.predict_stack(parameters, stack)
+        objectives = map(self.objective, stack.split(prediction.log_probs), stack.phases)
         adapted = self.ascend(
             parameters,
-            self.objective(prediction.log_probs, phase),
-            phase.episodes,
+            torch.stack(list(objectives)).sum(),
+            stack.mean_rewards,
             create_graph=differentiable and not self.first_order,
             retain_graph=differentiable,
         )
@@ -135,19 +136,6 @@ class Learner(nn.Module):
         )
         return phase, log_probs
 
-    def adapt(
-        self, draw: Callable[[Policy, int], EpisodeBatch], steps: int, name: str = ""
-    ) -> TaskSample:
-        """Adapt on batches that come from `draw(policy, step)`, and not from a task family."""
-        from metarl.algos.gradient.agent import GradientAgent  # which imports this module
-
-        agent = GradientAgent(self)
-        for step in range(steps + 1):
-            agent.observe(draw(agent.policy, step))
-            if step < steps:
-                agent.adapt()
-        return agent.sample(name)
-
     def policy_with(self, parameters: Parameters) -> Policy:
         """A separate policy that has these parameters."""
         policy = copy.deepcopy(self.policy)
@@ -161,14 +149,29 @@ class Learner(nn.Module):
         """
         return copy.deepcopy(self, {id(x): x for x in (*self.parameters(), *self.buffers())})
 
-    def _rates(self, episodes: EpisodeBatch | None) -> float | Parameters:
-        rate: float | Tensor = self.inner_lr
-        if self.reward_aware_rate and episodes is not None:
-            rate = rate * self.reward_aware_rate(episodes.rewards.mean())
-        if self.log_rate_factors:
-            factors = zip(self.adapted_names, self.log_rate_factors, strict=True)
-            return {name: rate * factor.exp() for name, factor in factors}
-        return dict.fromkeys(self.adapted_names, rate) if isinstance(rate, Tensor) else rate
+    def _predict(self, parameters: Parameters, observations: Tensor, actions: Tensor) -> Prediction:
+        distribution = functional_call(self.policy, parameters, (observations,))
+        return Prediction(distribution, distribution.log_prob(actions))
+
+    def _stack_limit(self) -> int:
+        """How many tasks a stack may hold: one, if the policy branches on its tensors' values."""
+        theta = repeated(self.initial_parameters(), 2)
+        rows = next(self.parameters()).new_ones(2, 2, self.policy.spec.observation_size)
+        try:
+            with torch.random.fork_rng([]):
+                for_each_task(partial(functional_call, self.policy), 2, theta, (rows,))
+        except RuntimeError:
+            return 1
+        return max(1, MOST_PARAMETERS // sum(p.numel() for p in self.policy.parameters()))
+
+    def _rates(self, mean_rewards: Tensor | None) -> Parameters:
+        rates: dict[str, Any] = dict.fromkeys(self.adapted_names, self.inner_lr)
+        if self.reward_aware_rate and mean_rewards is not None:
+            rate, theta = self.inner_lr * self.reward_aware_rate(mean_rewards), self.policy
+            rates = {k: rate[(..., *[None] * theta.get_parameter(k).ndim)] for k in rates}
+        for name, factor in zip(self.adapted_names, self.log_rate_factors, strict=False):
+            rates[name] = rates[name] * factor.exp()
+        return rates
 
 
 def _estimator(

@@ -11,6 +11,7 @@ from torch import Tensor
 from metarl.algos.gradient.inner_objectives import log_likelihood, ratio_increments
 from metarl.algos.gradient.learner import Learner
 from metarl.algos.gradient.samples import Phase
+from metarl.algos.gradient.stacks import Stack, chunks, repeated
 from metarl.parameters import as_leaves
 
 # Each fold costs a pass over the data. Beyond this many, episodes are left out in groups, which is
@@ -26,15 +27,16 @@ def reweighted_credits(
 
     J(θ′₋ₖ) is estimated by reweighting the outer episodes, so no new ones are needed.
     """
-    parameters = as_leaves(inner.parameters)
-    log_probs = learner.predict(parameters, inner.episodes).log_probs
-    rows = []
-    for without_k in _weights_without_each_fold(learner, inner):
-        objective = log_probs @ without_k
-        adapted = learner.ascend(parameters, objective, inner.episodes, retain_graph=True)
+    weights, rows = _weights_without_each_fold(learner, inner), []
+    steps = max(inner.episodes.n_steps, outer.episodes.n_steps)
+    for folds in chunks([steps] * len(weights), learner.stack_limit):
+        parameters = repeated(as_leaves(inner.parameters), len(folds))
+        before, after = Stack([inner] * len(folds)), Stack([outer] * len(folds))
+        objective = (learner.predict_stack(parameters, before).log_probs * weights[folds]).sum()
+        adapted = learner.ascend(parameters, objective, before.mean_rewards)
         with torch.no_grad():
-            rows.append(learner.predict(adapted, outer.episodes).log_probs - outer.log_probs)
-    log_ratios = torch.stack(rows).double()  # (folds, N)
+            rows.append(learner.predict_stack(adapted, after).log_probs - outer.log_probs)
+    log_ratios = torch.cat(rows).double()  # (folds, N)
 
     if per_step:
         changes, log_weights = log_ratios.expm1(), log_ratios
@@ -59,7 +61,8 @@ def linear_credits(learner: Learner, phases: Sequence[Phase]) -> Tensor:
     for phase, weight in zip(inner, weights, strict=True):
         log_probs = learner.predict(parameters, phase.episodes).log_probs
         objective = log_probs @ weight
-        parameters = learner.ascend(parameters, objective, phase.episodes, create_graph=True)
+        level = phase.episodes.rewards.mean()
+        parameters = learner.ascend(parameters, objective, level, create_graph=True)
     gain = log_likelihood(learner.predict(parameters, outer.episodes).log_probs, outer)
     influences = torch.autograd.grad(gain, weights)
     credits = [

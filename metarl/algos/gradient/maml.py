@@ -27,10 +27,12 @@ from metarl.errors import UsageError
 from metarl.inputs.settings import checked, flag
 from metarl.policies import Policy
 from metarl.policies.base import require_memoryless
-from metarl.sampling.mapper import TaskFunction, single_threaded
+from metarl.sampling.mapper import InProcessMapper, TaskFunction, single_threaded
 from metarl.sampling.trials import Trial, run_trial
 from metarl.scoring.scores import trial_columns
-from metarl.seeding import Seed
+from metarl.seeding import Seed, generator
+
+UNTRAINED_ROUNDS = 20
 
 META_OPTIMIZERS: dict[str | None, type[MetaOptimizer]] = {
     "trpo": TRPO,
@@ -91,6 +93,23 @@ class MAML(MetaAlgorithm):
             learner = self.cpu_learner()
             calibrate(learner, [sample.batches[0] for sample in samples])
         self.learner.inner_lr, self.is_calibrated = learner.inner_lr, True
+
+    def prepare_untrained(self, family: TaskFamily, seed: Seed) -> None:
+        """Let an automatic α set itself on training tasks, while the weights stay as they are."""
+        if self.is_calibrated:
+            return
+
+        def samples(number: int) -> list[TaskSample]:
+            tasks = family.sample_tasks(self.settings.meta_batch_size, generator((*seed, number)))
+            return InProcessMapper(family).map(self.training_sample, tasks, (*seed, number))
+
+        self.calibrate(samples(0))
+        for number in range(1, UNTRAINED_ROUNDS if len(self.settings.batch_sizes) > 1 else 0):
+            with single_threaded():
+                rate = next_rate(self.learner, samples(number), self.settings.max_inner_kl)
+            if rate <= self.learner.inner_lr:
+                return
+            self.learner.inner_lr = rate
 
     def train_once(self, samples: Sequence[TaskSample], threads: int = 1) -> dict[str, float]:
         """One meta-update. Returns the iteration's log columns."""

@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from metarl.algos.gradient.fisher import fisher_product
-from metarl.algos.gradient.inner_objectives import likelihood_ratio
-from metarl.algos.gradient.learner import Learner, Prediction
-from metarl.algos.gradient.samples import Phase, TaskSample
+from metarl.algos.gradient.inner_objectives import PER_STEP_OBJECTIVES, likelihood_ratio
+from metarl.algos.gradient.learner import Learner
+from metarl.algos.gradient.samples import Phase, Prediction, TaskSample
+from metarl.algos.gradient.stacks import Stack, chunks, repeated
 from metarl.optimizers.conjugate_gradient import LinearMap
 from metarl.parameters import compute_flat_grad, flatten
 from metarl.policies.distributions import Distribution, detached
@@ -38,13 +39,38 @@ class Evaluation(NamedTuple):
     gradient: Tensor | None  # (P,), of the loss
 
 
+class _Chunk(NamedTuple):
+    """Tasks that share their passes through the network."""
+
+    tasks: range
+    stacks: list[Stack]  # one for each phase
+    learner: Learner
+
+    @torch.enable_grad()
+    def replay(self, differentiable: bool) -> list[Prediction]:
+        """The tasks' adaptation from the current parameters: each policy on its phase."""
+        learner, predictions = self.learner, []
+        parameters = repeated(learner.initial_parameters(), len(self.tasks))
+        for stack in self.stacks[:-1]:
+            parameters, before = learner.replay_step(
+                parameters, stack, differentiable=differentiable
+            )
+            predictions.append(before)
+        with torch.set_grad_enabled(differentiable):
+            return [*predictions, learner.predict_stack(parameters, self.stacks[-1])]
+
+    def by_task(self, predictions: Sequence[Prediction]) -> list[tuple[int, Sequence[Prediction]]]:
+        phases = map(Stack.split_prediction, self.stacks, predictions)
+        return list(zip(self.tasks, zip(*phases, strict=True), strict=True))
+
+
 class MetaObjective:
     """loss = mean over tasks of [outer loss − entropy bonus − correction].
 
     `pre_adaptation_weight` adds the same outer loss on the first batch, under θ itself.
 
-    Tasks are worked through one graph at a time in each thread, so memory does not grow with their
-    number, and are summed in order, so the result does not depend on `threads`.
+    Each thread works through one stack of tasks at a time, so memory does not grow with their
+    number. Stacks are summed in order, so the result does not depend on `threads`.
     """
 
     def __init__(
@@ -60,7 +86,7 @@ class MetaObjective:
         self.parameters = learner.meta_parameters()
         device = self.parameters[0].device
         self.phases = [[phase.to(device) for phase in sample.phases] for sample in samples]
-        self._learners = [learner if threads == 1 else learner.twin() for _ in samples]
+        self._learner = learner
         self._outer_loss = outer_loss
         self._corrections = corrections
         self._entropy_weight = entropy_weight
@@ -72,6 +98,10 @@ class MetaObjective:
         if threads > 1:  # torch's thread limit is not inherited by a new thread's first product
             self._pool = ThreadPoolExecutor(threads, initializer=partial(torch.set_num_threads, 1))
         self._latest: tuple[Tensor, Evaluation] | None = None
+        self._chunks = self._chunked(self.phases)
+        # What TRPO has worked out before its step: F, and pairs of g and F⁻¹g.
+        self.fisher: LinearMap | None = None
+        self.solved: list[tuple[Tensor, Tensor]] = []
 
     def evaluate(self, *, with_gradient: bool = False) -> Evaluation:
         """Everything at the current parameters, from one replay of each task's adaptation."""
@@ -81,14 +111,15 @@ class MetaObjective:
             complete = latest.gradient is not None or not with_gradient
             if complete and torch.equal(point, latest_point):
                 return latest
-        tasks = self._map(lambda task: self._evaluate_task(task, with_gradient))
+        parts = self._map(partial(self._evaluate, with_gradient=with_gradient), self._chunks)
+        loss, kl, initial_kl, entropy, adapted, gradient = zip(*parts, strict=True)
         evaluation = Evaluation(
-            _mean(task.loss for task in tasks),
-            _mean(task.kl for task in tasks),
-            _mean(task.initial_kl for task in tasks),
-            _mean(task.entropy for task in tasks),
-            [task.adapted[0] for task in tasks],
-            _mean(t.gradient for t in tasks if t.gradient is not None) if with_gradient else None,
+            self._mean(loss),
+            self._mean(kl),
+            self._mean(initial_kl),
+            self._mean(entropy),
+            [distribution for part in adapted for distribution in part],
+            self._mean(gradient) if with_gradient else None,
         )
         self._latest = point, evaluation
         return evaluation
@@ -99,70 +130,83 @@ class MetaObjective:
         assert gradient is not None
         return gradient
 
-    def task_gradient(self, task: int) -> Tensor:
-        """One task's term in that mean, (P,). The other tasks enter only through its correction."""
-        gradient = self._evaluate_task(task, with_gradient=True).gradient
-        assert gradient is not None
-        return gradient
-
     def gradient_of(self, corrections: Sequence[TaskTerm]) -> Tensor:
         """What these corrections would add to the loss's gradient, (P,)."""
 
         @torch.enable_grad()
-        def task_gradient(task: int) -> Tensor:
-            term = corrections[task](self._replay(task, differentiable=True), self.phases[task])
-            return compute_flat_grad(-term, self.parameters)
+        def gradient(chunk: _Chunk) -> Tensor:
+            tasks = chunk.by_task(chunk.replay(differentiable=True))
+            terms = [corrections[task](mine, self.phases[task]) for task, mine in tasks]
+            return compute_flat_grad(-torch.stack(terms).sum(), self.parameters)
 
-        return _mean(self._map(task_gradient))
+        return self._mean(self._map(gradient, self._chunks))
 
     def fisher_product(self, subsample: float = 1.0, initial_weight: float = 0.0) -> LinearMap:
-        """v ↦ Fv, F being the Hessian of kl + initial_weight · initial_kl where both are zero."""
+        """v ↦ Fv, F being the Hessian of kl + initial_weight · initial_kl where both are zero.
+
+        It looks at a `subsample` share of the steps.
+        """
+        inner = subsample if self._learner.objective in PER_STEP_OBJECTIVES else 1.0
+        thinned = [
+            [*(phase.subsample(inner) for phase in phases[:-1]), phases[-1].subsample(subsample)]
+            for phases in self.phases
+        ]
         products = self._map(
-            lambda i: fisher_product(self._learners[i], self.phases[i], subsample, initial_weight)
+            lambda chunk: fisher_product(chunk.learner, chunk.stacks, initial_weight),
+            self._chunks if subsample == 1 else self._chunked(thinned),
         )
-        return lambda vector: _mean(self._map(lambda task: products[task](vector)))
+        return lambda vector: self._mean(self._map(lambda product: product(vector), products))
 
     def close(self) -> None:
+        self.fisher = None  # it refers to this object, so its graphs would wait for the collector
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
 
     @torch.enable_grad()
-    def _replay(self, task: int, differentiable: bool) -> list[Prediction]:
-        """The task's adaptation from the current parameters: each policy on its phase."""
-        learner, phases = self._learners[task], self.phases[task]
-        parameters, predictions = learner.initial_parameters(), []
-        for phase in phases[:-1]:
-            parameters, before = learner.replay_step(
-                parameters, phase, differentiable=differentiable
-            )
-            predictions.append(before)
-        with torch.set_grad_enabled(differentiable):
-            return [*predictions, learner.predict(parameters, phases[-1].episodes)]
-
-    @torch.enable_grad()
-    def _evaluate_task(self, task: int, with_gradient: bool) -> Evaluation:
-        phases, predictions = self.phases[task], self._replay(task, with_gradient)
+    def _evaluate(self, chunk: _Chunk, with_gradient: bool) -> Evaluation:
+        """Sums over the chunk's tasks."""
+        predictions, first, last = chunk.replay(with_gradient), chunk.stacks[0], chunk.stacks[-1]
         with torch.set_grad_enabled(with_gradient):
-            loss = self._outer_loss(predictions, phases)
-            if self._pre_adaptation_weight:
-                unadapted_loss = self._outer_loss(predictions[:1], [self._unadapted[task]])
-                loss = loss + self._pre_adaptation_weight * unadapted_loss
-            if self._entropy_weight:
-                loss = loss - self._entropy_weight * predictions[-1].distribution.entropy().mean()
-            if self._corrections is not None:
-                loss = loss - self._corrections[task](predictions, phases)
+            tasks = chunk.by_task(predictions)
+            loss = torch.stack([self._task_loss(*task) for task in tasks]).sum()
         initial, adapted = (detached(predictions[i].distribution) for i in (0, -1))
+        kind = type(initial)
         return Evaluation(
             loss.detach(),
-            phases[-1].distribution.kl(adapted).mean(),
-            phases[0].distribution.kl(initial).mean(),
-            initial.entropy().mean(),
-            [adapted],
+            last.mean(kind.kl, last.distribution, adapted).sum(),
+            first.mean(kind.kl, first.distribution, initial).sum(),
+            first.mean(kind.entropy, initial).sum(),
+            [detached(mine[-1].distribution) for _, mine in tasks],
             compute_flat_grad(loss, self.parameters) if with_gradient else None,
         )
 
-    def _map(self, function: Callable[[int], Result]) -> list[Result]:
-        return list((self._pool.map if self._pool else map)(function, range(len(self.phases))))
+    def _task_loss(self, task: int, predictions: Sequence[Prediction]) -> Tensor:
+        loss = self._outer_loss(predictions, self.phases[task])
+        if self._pre_adaptation_weight:
+            unadapted_loss = self._outer_loss(predictions[:1], [self._unadapted[task]])
+            loss = loss + self._pre_adaptation_weight * unadapted_loss
+        if self._entropy_weight:
+            loss = loss - self._entropy_weight * predictions[-1].distribution.entropy().mean()
+        if self._corrections is not None:
+            loss = loss - self._corrections[task](predictions, self.phases[task])
+        return loss
+
+    def _chunked(self, tasks: Sequence[Sequence[Phase]]) -> list[_Chunk]:
+        steps = [max(phase.episodes.n_steps for phase in phases) for phases in tasks]
+        return [
+            _Chunk(
+                members,
+                [Stack(phases) for phases in zip(*(tasks[i] for i in members), strict=True)],
+                self._learner.twin() if self._pool else self._learner,
+            )
+            for members in chunks(steps, self._learner.stack_limit)
+        ]
+
+    def _map(self, function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+        return list((self._pool.map if self._pool and len(items) > 1 else map)(function, items))
+
+    def _mean(self, sums: Iterable[Tensor]) -> Tensor:
+        return torch.stack(list(sums)).sum(0) / len(self.phases)
 
 
 def _as_outer(learner: Learner, sample: TaskSample) -> Phase:
@@ -172,7 +216,3 @@ def _as_outer(learner: Learner, sample: TaskSample) -> Phase:
         return first
     advantages = learner.outer_advantages(first.episodes).values[0]
     return replace(first, advantages=advantages.to(first.advantages))
-
-
-def _mean(tensors: Iterable[Tensor]) -> Tensor:
-    return torch.stack(list(tensors)).mean(0)

@@ -3,15 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from metarl.algos.gradient.learner import Prediction
 from metarl.algos.gradient.meta_objective import MetaObjective, surrogate_loss
-from metarl.algos.gradient.samples import Phase
+from metarl.algos.gradient.samples import Phase, Prediction
 from metarl.algos.gradient.settings import OuterStepSettings
 from metarl.optimizers import ConjugateGradientOptimizer
 from metarl.optimizers.conjugate_gradient import LinearMap
@@ -57,7 +55,15 @@ class TRPO(MetaOptimizer):
     """
 
     def metric(self, objective: MetaObjective) -> LinearMap:
-        return partial(self._optimizer().solve, self._fisher_product(objective))
+        def solve(gradient: Tensor) -> Tensor:
+            for known, direction in objective.solved:
+                if torch.equal(known, gradient):
+                    return direction
+            direction = self._optimizer().solve(self._fisher_product(objective), gradient)
+            objective.solved.append((gradient, direction))
+            return direction
+
+        return solve
 
     def step(self, objective: MetaObjective) -> dict[str, float]:
         optimizer, weight = self._optimizer(), self.settings.initial_kl_weight
@@ -67,8 +73,8 @@ class TRPO(MetaOptimizer):
             return evaluation.kl + weight * evaluation.initial_kl
 
         self._set_gradient(objective.gradient())
-        fisher_product = self._fisher_product(objective)
-        optimizer.step(lambda: objective.evaluate().loss, constraint, fisher_product)
+        known = self._fisher_product(objective), self.metric(objective)(objective.gradient())
+        optimizer.step(lambda: objective.evaluate().loss, constraint, *known)
         optimizer.zero_grad()
         return {}
 
@@ -78,7 +84,10 @@ class TRPO(MetaOptimizer):
 
     def _fisher_product(self, objective: MetaObjective) -> LinearMap:
         settings = self.settings
-        return objective.fisher_product(settings.fisher_subsample, settings.initial_kl_weight)
+        if objective.fisher is None:
+            share, weight = settings.fisher_subsample, settings.initial_kl_weight
+            objective.fisher = objective.fisher_product(share, weight)
+        return objective.fisher
 
 
 class Adam(MetaOptimizer):

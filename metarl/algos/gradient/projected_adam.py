@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from metarl.algos.gradient.inner_objectives import likelihood_ratio
-from metarl.algos.gradient.learner import Prediction
 from metarl.algos.gradient.meta_objective import MetaObjective
 from metarl.algos.gradient.meta_optimizers import Adam
-from metarl.algos.gradient.samples import Phase
+from metarl.algos.gradient.samples import Phase, Prediction
 from metarl.algos.gradient.settings import OuterStepSettings
 from metarl.divergences import covariance_kl, mean_kl
 from metarl.policies.distributions import Gaussian, detached

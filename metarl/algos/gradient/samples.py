@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -10,6 +10,13 @@ from torch import Tensor
 from metarl.episodes import EpisodeBatch
 from metarl.parameters import Parameters
 from metarl.policies.distributions import Distribution, map_tensors
+
+
+class Prediction(NamedTuple):
+    """A policy on the N steps of a phase."""
+
+    distribution: Distribution
+    log_probs: Tensor  # (N,), of the actions taken
 
 
 @dataclass(frozen=True)

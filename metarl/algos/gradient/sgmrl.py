@@ -18,11 +18,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metarl.algos.gradient.learner import Prediction
 from metarl.algos.gradient.leave_one_out import linear_credits, reweighted_credits
 from metarl.algos.gradient.maml import MAML
 from metarl.algos.gradient.meta_objective import MetaObjective, TaskTerm
-from metarl.algos.gradient.samples import Phase, TaskSample
+from metarl.algos.gradient.samples import Phase, Prediction, TaskSample
 from metarl.algos.gradient.shrinkage import Shrinkage
 from metarl.errors import UsageError
 from metarl.policies import Policy

@@ -26,15 +26,19 @@ def mlp(*sizes: int) -> nn.Sequential:
 class TaskEncoder(nn.Module):
     """q(z | c) ∝ Π_n N(z; f^μ(c_n), f^σ(c_n)) (Rakelly et al., 2019, equation 2)."""
 
-    def __init__(self, policy: SquashedPolicy) -> None:
+    def __init__(self, policy: SquashedPolicy, revision: int) -> None:
         super().__init__()
+        self.revision = revision
         size, settings = policy.spec.observation_size + policy.spec.action_size + 1, policy.settings
         self.normalizer = ObservationNormalizer(size)
         self.network = mlp(size, *settings.hidden_sizes, 2 * settings.context_size)
 
     def forward(self, context: Transitions) -> Gaussian:
         """(B, N) transitions of B tasks to their posteriors, (B, C)."""
-        means, raw = self.network(self.normalizer(self.rows(context))).chunk(2, -1)
+        rows, scale = self.rows(context), self.normalizer
+        # The scale is the untrained policy's, so later rewards may lie far out, and must still differ.
+        inputs = ((rows - scale.mean) * scale.inverse_std()).asinh()
+        means, raw = self.network(inputs if self.revision > 1 else scale(rows)).chunk(2, -1)
         precisions = 1 / (softplus(raw) + 1e-7)
         total = precisions.sum(1)
         return Gaussian((precisions * means).sum(1) / total, total.rsqrt())
@@ -58,7 +62,7 @@ class PEARLAgent(Agent):
         return copy.copy(self)  # nothing is changed in place
 
     def actor(self, deterministic: bool = False) -> Actor:
-        if deterministic:
+        if deterministic and self.encoder.revision == 1:
             return self.policy.mode_actor()
         policy, belief, contexts = self.policy, self.belief, None
 
@@ -68,7 +72,8 @@ class PEARLAgent(Agent):
             if contexts is None:
                 means = belief.mean.expand(len(observations), -1)
                 contexts = Gaussian(means, belief.scale).sample(rng)
-            return policy.given(torch.from_numpy(observations), contexts).sample(rng).numpy()
+            actions = policy.given(torch.from_numpy(observations), contexts)
+            return (actions.mode() if deterministic else actions.sample(rng)).numpy()
 
         return draw
 

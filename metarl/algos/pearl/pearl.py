@@ -30,7 +30,11 @@ class PEARLSettings(TrialSettings):
     update_tasks: int = setting(8, "tasks in a gradient step", least=1)
     update_steps: int = setting(64, "transitions of each, and as many for its context", least=1)
     learning_rate: float = setting(1e-3, "rl2, pearl: Adam's step size", above=0)
-    bottleneck_weight: float = setting(0.01, "weight β of KL(belief ‖ prior)", least=0)
+    bottleneck_weight: float = setting(
+        0.01, "weight β of KL(belief ‖ prior), summed over tasks", least=0
+    )
+    # 1 clips the encoder's inputs, takes tasks in turn, averages the KL and tests the belief's mean.
+    pearl_revision: int = setting(2, "that of a stored run", least=1, most=2)
 
 
 class Critics(nn.Module):
@@ -62,7 +66,7 @@ class PEARL(MetaAlgorithm):
         if self.settings.meta_batch_size > self.settings.training_tasks:
             raise UsageError("--meta-batch-size cannot be above --training-tasks")
         inputs = policy.spec.observation_size + policy.spec.action_size + len(policy.context)
-        self.encoder = TaskEncoder(policy)
+        self.encoder = TaskEncoder(policy, self.settings.pearl_revision)
         self.critics = Critics(inputs, policy.settings.hidden_sizes)
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.scalars = nn.ParameterDict({"log_temperature": torch.tensor(FIRST_LOG_TEMPERATURE)})
@@ -83,7 +87,8 @@ class PEARL(MetaAlgorithm):
         pool = runner.fixed_tasks(settings.training_tasks)
         # Every task starts with episodes of the untrained policy, which range widely.
         count = settings.meta_batch_size if self.visits else len(pool)
-        turn = [(self.visits + i) % len(pool) for i in range(count)]
+        turn = torch.randperm(len(pool))[:count].tolist() if settings.pearl_revision > 1 else []
+        turn = turn or [(self.visits + i) % len(pool) for i in range(count)]
         trials = runner.run_trials(self.agent(), [pool[i] for i in turn])
         with runner.timer("Update"), single_threaded():
             self.replay.add({i: t.batches for i, t in zip(turn, trials, strict=True)}, runner.shelf)
@@ -115,7 +120,8 @@ class PEARL(MetaAlgorithm):
         values = self.critics(states, steps.actions / limit, z)
         error = (values - self.target(steps, z.detach())).square().mean(1).sum()
         prior = Gaussian(torch.zeros_like(belief.mean), torch.ones_like(belief.scale))
-        kl = belief.kl(prior).mean()
+        kls = belief.kl(prior)
+        kl = kls.sum() if self.settings.pearl_revision > 1 else kls.mean()
 
         # Equation 4, and the temperature that holds the entropy at −1 for each action.
         actions, log_probs = self.policy.given(steps.observations, z.detach()).rsample()
@@ -132,7 +138,12 @@ class PEARL(MetaAlgorithm):
             self.targets.parameters(), self.critics.parameters(), strict=True
         ):
             target.lerp_(critic.detach(), TARGET_RATE)
-        figures = {"CriticLoss": error, "BeliefKL": kl, "Entropy": entropy, "Value": worth.mean()}
+        figures = {
+            "CriticLoss": error,
+            "BeliefKL": kls.mean(),
+            "Entropy": entropy,
+            "Value": worth.mean(),
+        }
         return {name: value.detach() for name, value in figures.items()}
 
     @torch.no_grad()

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from metarl.algos import MAML
+from metarl.algos.gradient.agent import sample_from
 from metarl.algos.gradient.samples import Phase, TaskSample
 from metarl.analysis.gradients.enumeration import Enumeration
 from metarl.analysis.gradients.mdp import TabularMDP
@@ -58,7 +59,7 @@ def adapt_on(algo: MAML, every: Enumeration, batches: Sequence[Tensor]) -> TaskS
             torch.zeros(chosen.shape, dtype=torch.bool),
         )
 
-    return algo.learner.adapt(draw, len(batches) - 1)
+    return sample_from(algo.learner, draw, len(batches) - 1)
 
 
 def single_episodes(phase: Phase) -> list[Phase]:

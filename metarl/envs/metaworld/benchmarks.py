@@ -97,7 +97,9 @@ def require_unseen_test_goals(benchmark: str, seed: int, trained_seed: int) -> N
         )
 
 
-def benchmark_classes(benchmark: str, revision: int = 2, **chosen: str | Sequence[str] | None) -> Classes:
+def benchmark_classes(
+    benchmark: str, revision: int = 2, **chosen: str | Sequence[str] | None
+) -> Classes:
     """Each split's classes: those chosen for it, or else the benchmark's.
 
     Where there are no other classes to tune on, val has new goals of the training classes.
