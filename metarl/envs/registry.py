@@ -59,7 +59,11 @@ _OPTIONS = {"engine": "engine", "reward_version": "reward_version", "env_revisio
 
 def is_users(benchmark: str) -> bool:
     """Whether it is a `module:Class`, or an id in Gymnasium's registry."""
-    return ":" in benchmark or bool(re.fullmatch(r"(?!ml1-).*-v\d+", benchmark))
+    if benchmark in BENCHMARKS or is_metaworld(benchmark):
+        return False
+    from metarl.envs.adapters.named import full_id  # late, since it loads Gymnasium
+
+    return bool(re.search(r":|-v\d+$", benchmark) or full_id(benchmark))
 
 
 def is_metaworld(benchmark: str) -> bool:

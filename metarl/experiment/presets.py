@@ -19,7 +19,6 @@ _METAWORLD: Preset = {
     "inner_lr": 0.05,
     "gae_lambda": 0.93,
     "max_kl": 0.05,
-    "initial_kl_weight": 1.0,
     "fisher_subsample": 0.1,
     "normalize_observations": True,
     "evaluate_every": 30,
@@ -48,6 +47,7 @@ _ONE_CLASS = _METAWORLD | _ML1 | _SHORT_SIGHTED | {"iterations": 100, "pre_adapt
 _MANY_CLASSES = (_METAWORLD | _SHORT_SIGHTED) | {
     "inner_lr": 0.03,
     "gae_lambda": 0.9,
+    "tries": 10,
 }
 _LOCOMOTION: Preset = {
     "iterations": 80,
@@ -56,6 +56,7 @@ _LOCOMOTION: Preset = {
     "hidden_sizes": (64, 64),
     "normalize_observations": True,
     "max_kl": 0.05,
+    "initial_kl_weight": 0.0,
     "cg_steps": 6,
     "fisher_subsample": 0.2,
     "evaluate_every": 20,
@@ -102,7 +103,7 @@ _USERS: Preset = {
     "reward_aware_rate": True,
     "hidden_sizes": (64, 64),
 }
-_SMALL: Preset = {"max_kl": 0.02, "initial_kl_weight": 1.0, "evaluate_every": 20}
+_SMALL: Preset = {"max_kl": 0.02, "evaluate_every": 20}
 # The network and the batch sizes are the MAML paper's.
 _NAVIGATION: Preset = {
     "iterations": 40,
@@ -113,6 +114,7 @@ _NAVIGATION: Preset = {
     "gae_lambda": 0.85,
     "extra_step_scale": 0.4,
     "max_kl": 0.025,
+    "initial_kl_weight": 0.0,
     "cg_steps": 6,
     "fisher_subsample": 0.1,
     "evaluate_every": 20,
@@ -146,7 +148,7 @@ PRESETS: dict[str, Preset] = {
     "ml1": _ONE_CLASS,
     "ml1-reach": _REACH,
     "ml1-push": _ONE_CLASS | {"inner_lr": 0.06, "max_kl": 0.03},
-    "ml10": _MANY_CLASSES | {"val_goals": 2},
+    "ml10": _MANY_CLASSES | {"iterations": 200, "evaluate_every": 50},
     # Every class is in every batch: steps on a third of them undo each other.
     "ml25": _MANY_CLASSES | {"meta_batch_size": 25, "iterations": 80},
     "ml45": _MANY_CLASSES

@@ -138,7 +138,8 @@ class Learner(nn.Module):
 
     def policy_with(self, parameters: Parameters) -> Policy:
         """A separate policy that has these parameters."""
-        policy = copy.deepcopy(self.policy)
+        fixed = (self.policy.spec, self.policy.view, self.policy.settings)
+        policy = copy.deepcopy(self.policy, {id(x): x for x in (*fixed, *self.initial_parameters().values())})
         update_module_params(policy, {k: nn.Parameter(v) for k, v in parameters.items()})
         return policy
 

@@ -78,7 +78,7 @@ class OuterStepSettings(Settings):
         0.01, "trpo: bound δ on the adapted policies' mean KL", above=0, when=_under("trpo")
     )
     initial_kl_weight: float = setting(
-        0.0, "trpo: weight of the KL before adaptation within δ", least=0, when=_under("trpo")
+        1.0, "trpo: weight of the KL before adaptation within δ", least=0, when=_under("trpo")
     )
     cg_steps: int = setting(10, "trpo: conjugate-gradient steps", least=1, when=_under("trpo"))
     fisher_subsample: float = setting(

@@ -36,7 +36,7 @@ class TaskEncoder(nn.Module):
     def forward(self, context: Transitions) -> Gaussian:
         """(B, N) transitions of B tasks to their posteriors, (B, C)."""
         rows, scale = self.rows(context), self.normalizer
-        # The scale is the untrained policy's, so later rewards may lie far out, and must still differ.
+        # The scale is the untrained policy's: later rewards lie far out, and must still differ.
         inputs = ((rows - scale.mean) * scale.inverse_std()).asinh()
         means, raw = self.network(inputs if self.revision > 1 else scale(rows)).chunk(2, -1)
         precisions = 1 / (softplus(raw) + 1e-7)

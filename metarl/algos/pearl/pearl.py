@@ -33,7 +33,7 @@ class PEARLSettings(TrialSettings):
     bottleneck_weight: float = setting(
         0.01, "weight β of KL(belief ‖ prior), summed over tasks", least=0
     )
-    # 1 clips the encoder's inputs, takes tasks in turn, averages the KL and tests the belief's mean.
+    # 1 clips the encoder's inputs, takes tasks in turn, averages the KL and tests on the mean z.
     pearl_revision: int = setting(2, "that of a stored run", least=1, most=2)
 
 
