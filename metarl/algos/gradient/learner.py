@@ -139,7 +139,9 @@ class Learner(nn.Module):
     def policy_with(self, parameters: Parameters) -> Policy:
         """A separate policy that has these parameters."""
         fixed = (self.policy.spec, self.policy.view, self.policy.settings)
-        policy = copy.deepcopy(self.policy, {id(x): x for x in (*fixed, *self.initial_parameters().values())})
+        policy = copy.deepcopy(
+            self.policy, {id(x): x for x in (*fixed, *self.initial_parameters().values())}
+        )
         update_module_params(policy, {k: nn.Parameter(v) for k, v in parameters.items()})
         return policy
 
