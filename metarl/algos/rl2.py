@@ -42,7 +42,7 @@ class RL2Settings(TrialSettings):
     learning_rate_decay: float = setting(
         0.0, "rl2: iteration i divides that step size by 1 + i times this", least=0
     )
-    epochs: int = setting(4, "PPO's passes over an iteration's trials", least=1)
+    epochs: int = setting(4, "PPO's passes over an iteration's trials", least=1, most=10**4)
     minibatches: int = setting(8, "Adam steps in a pass", least=1)
     chunk_steps: int | None = setting(
         None, "cut gradients through a trial's memory every so many steps, for speed", least=1
@@ -65,6 +65,12 @@ class RL2Settings(TrialSettings):
     @property
     def batch_sizes(self) -> list[int]:
         return [self.episodes_per_task] * self.trial_episodes
+
+    def steps_held(self, length: int, iterations: int) -> int:
+        return self.meta_batch_size * self.episodes_per_task * self.trial_episodes * length
+
+    def steps_in_update(self, length: int) -> int:
+        return self.steps_held(length, 1) // self.minibatches
 
 
 class RL2Agent(Agent):

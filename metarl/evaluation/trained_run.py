@@ -25,12 +25,11 @@ from metarl.sampling.mapper import single_threaded
 from metarl.sampling.trials import Trial
 from metarl.seeding import Seed, Stream, generator, get_seed, seeded_globals, set_seed
 from metarl.spec import EnvSpec
-from metarl.store.checkpoints import load_checkpoint
+from metarl.store.checkpoints import load_best, load_checkpoint
 from metarl.store.components import as_seen_by, build_family
 from metarl.store.config import Config, MetaTestSettings
 from metarl.store.metadata import warn_of_other_versions
 from metarl.store.restoring import adopt_stored_defaults, rebuild
-from metarl.store.run_folder import BEST, CHECKPOINT
 
 
 @dataclass(frozen=True)
@@ -203,9 +202,7 @@ def load_run(
     `simulator` no environment is built. `changes` are settings to test under, such as `env_args`.
     """
     folder = Path(folder)
-    if best and (folder / CHECKPOINT).exists() and not (folder / BEST).exists():
-        raise UsageError(f"{folder} has no {BEST}: that needs training with --val-goals")
-    checkpoint = load_checkpoint(folder, BEST if best else CHECKPOINT)
+    checkpoint = load_best(folder) if best else load_checkpoint(folder)
     config, callers_seed = _changed(checkpoint.config, changes), get_seed()
     # Building a run seeds the global generators, which belong to the caller.
     with seeded_globals(generator((config.seed,))):

@@ -120,6 +120,9 @@ def test_an_absurd_size_gets_the_estimate_and_its_flag(name, capsys):
     [
         "rl2 --memory-size",
         "rl2 --hidden-sizes",
+        "rl2 --trial-episodes",
+        "pearl --training-tasks",
+        "pearl --update-steps",
         "pearl --context-size",
         "pearl --hidden-sizes",
         "cavia --context-size",

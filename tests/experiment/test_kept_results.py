@@ -13,7 +13,7 @@ import metarl as library
 from metarl.errors import UnstableSimulation, note
 from metarl.evaluation.meta_evaluator import MetaTestResult
 from metarl.sampling import mapper
-from metarl.store.checkpoints import load_best, load_checkpoint
+from metarl.store.checkpoints import load_checkpoint
 from tests.experiment.outcomes import outcome
 from tests.experiment.tiny_runs import contents, metarl, refusal, train, without_curves
 
@@ -119,7 +119,9 @@ def test_best_pt_and_the_log_do_not_depend_on_where_a_run_paused(monkeypatch):
         done.append(figures["Iteration"])
 
     def best(name):
-        return load_checkpoint(Path(name), "best.pt").iteration, load_best(Path(name)).iteration
+        return load_checkpoint(Path(name), "best.pt").iteration, library.load_run(
+            name, best=True
+        ).iterations
 
     # Val is due in iterations 0 and 3. The weights score highest when 2 iterations are done.
     monkeypatch.setattr(MetaTestResult, "score", lambda _: (0.0, [0, 0, 9, 1, 0, 0][len(done)]))

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from benchmarks.soak import compare
-from metarl import GaussianMLPPolicy
+from metarl import GaussianMLPPolicy, UsageError
 from metarl.envs.base import Task
 from metarl.envs.points import Navigation
 from metarl.evaluation.memory import available_memory, least_memory, require_memory
@@ -61,6 +61,8 @@ def test_a_cluster_jobs_limit_counts_as_the_available_memory(tmp_path):
 def test_a_replay_buffer_counts_only_as_far_as_the_run_fills_it():
     small = {"benchmark": "own:Env", "algo": "pearl", "iterations": 3, "memory_gb": 1, "workers": 1}
     require_memory(resolve_config(small), EnvSpec(3000, 2, 10))
+    with pytest.raises(UsageError, match="GB are free"):
+        require_memory(resolve_config(small | {"iterations": 10**4}), EnvSpec(3000, 2, 10))
 
 
 def test_the_bound_grows_by_the_bytes_of_the_steps_that_an_iteration_holds():

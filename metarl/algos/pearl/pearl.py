@@ -24,9 +24,9 @@ FIRST_LOG_TEMPERATURE = -2.0
 class PEARLSettings(TrialSettings):
     """pearl."""
 
-    training_tasks: int = setting(100, "tasks drawn once, each with its own replay", least=1)
-    replay_steps: int = setting(500_000, "most steps that the replay holds", least=1)
-    updates: int = setting(500, "gradient steps per iteration", least=1)
+    training_tasks: int = setting(100, "tasks drawn once, each with its own replay buffer", least=1)
+    replay_steps: int = setting(500_000, "most steps that the replay buffer holds", least=1)
+    updates: int = setting(500, "gradient steps per iteration", least=1, most=10**6)
     update_tasks: int = setting(8, "tasks in a gradient step", least=1)
     update_steps: int = setting(64, "transitions of each, and as many for its context", least=1)
     learning_rate: float = setting(1e-3, "rl2, pearl: Adam's step size", above=0)
@@ -35,6 +35,16 @@ class PEARLSettings(TrialSettings):
     )
     # 1 clips the encoder's inputs, takes tasks in turn, averages the KL and tests on the mean z.
     pearl_revision: int = setting(2, "that of a stored run", least=1, most=2)
+
+    def steps_held(self, length: int, iterations: int) -> int:
+        """The first iteration samples every task, and the replay buffer grows from there."""
+        per_task = self.episodes_per_task * (self.inner_steps + 1) * length
+        first = self.training_tasks * per_task
+        sampled = first + (iterations - 1) * self.meta_batch_size * per_task
+        return max(first, min(self.replay_steps, sampled))
+
+    def steps_in_update(self, length: int) -> int:
+        return min(self.update_tasks, self.training_tasks) * self.update_steps
 
 
 class Critics(nn.Module):
