@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol
 
 import torch
 
-from metarl.envs.base import Task
+from metarl.envs.base import Task, TaskFamily
 from metarl.errors import UsageError
 from metarl.inputs.arguments import RemembersArguments
 from metarl.inputs.settings import Settings, setting
@@ -16,6 +16,7 @@ from metarl.policies import Policy
 from metarl.sampling.agent import Agent
 from metarl.sampling.mapper import TaskFunction
 from metarl.sampling.trials import Trial
+from metarl.seeding import Seed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +102,9 @@ class MetaAlgorithm(RemembersArguments, ABC):
     def task_sample(self, trial: Trial) -> Any:
         """What this algorithm makes of a trial, with its `name` and `batches` at least."""
         return trial
+
+    def prepare_untrained(self, family: TaskFamily, seed: Seed) -> None:
+        """Before a test of the untrained weights, set whatever sets itself in training."""
 
     def unused_settings(self) -> dict[str, str]:
         """The settings that have no effect here, each with the reason."""

@@ -24,7 +24,7 @@ def add_commands(commands: Any) -> None:
         "--workers": "cores to use: all usable ones by default",
     }.items():
         parser.add_argument(flag, type=int, metavar="N", help=text)
-    add_settings(parser, [RunSettings], ["extra_step_scale", "cut_adaptation"])
+    add_settings(parser, [RunSettings], ["tries", "extra_step_scale", "cut_adaptation"])
     add = parser.add_argument_group("out of distribution").add_argument
     add("--env", dest="benchmark", metavar="NAME", help="another benchmark or module:Class")
     add("--inner-lr", type=float, metavar="X", help="another size of the adaptation step")

@@ -220,7 +220,7 @@ def load_run(
             set_seed(callers_seed)
     if "inner_lr" in changes:
         built.set_rates(inner_lr=changes["inner_lr"])
-    if untrained and simulator and hasattr(built, "prepare_untrained"):
+    if untrained and simulator:
         built.prepare_untrained(family, (config.seed, Stream.TRAINING, 0))
     warn_of_other_versions(folder)
     evaluator = MetaEvaluator(**config.as_dict(MetaTestSettings))

@@ -83,5 +83,5 @@ def _reset_in_every_split(family: TaskFamily, count: int) -> None:
 def _frozen(family: TaskFamily) -> str:
     return (
         f"{family.name.rpartition(':')[2]}.sample_tasks returns the same tasks whatever the seed, "
-        "so the held-out tasks are the training tasks: draw them from self.np_random"
+        "so the test tasks are the training tasks: draw them from self.np_random"
     )

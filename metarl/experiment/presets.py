@@ -189,7 +189,6 @@ _ON_METAWORLD: dict[str, Preset] = {
     "sgmrl": _LINEAR,
     "rl2": {
         # Dense rewards show the task within an episode, and memory of an earlier one misleads.
-        "inner_steps": 0,
         "trial_episodes": 1,
         "episodes_per_task": 10,
         "reward_changes": True,
@@ -205,6 +204,10 @@ _ON_METAWORLD: dict[str, Preset] = {
         "clip_range": 0.3,
     },
 }
+_ON_NEW_CLASSES = _ON_METAWORLD | {
+    "rl2": _ON_METAWORLD["rl2"] | {"inner_steps": 1},  # for the tries
+    "oracle": {"view": "features"},  # it is told a place, so it must see where things are
+}
 _RL2_ON_ARMS: Preset = {
     "iterations": 100,
     "memory_size": 32,
@@ -217,9 +220,10 @@ _RL2_ON_ARMS: Preset = {
 BY_ALGORITHM: dict[str, dict[str, Preset]] = {
     **{name: {"sgmrl": _LINEAR} for name in PRESETS.keys() - {"bandit", "arms", "tabular"}},
     **{name: _ON_METAWORLD for name in PRESETS if name.startswith(("ml", "mt"))},
+    **dict.fromkeys(("ml25", "ml45"), _ON_NEW_CLASSES),
     # With few goals of a class in a batch, PPO tells them apart by where their objects start.
-    "ml10": _ON_METAWORLD
-    | {"rl2": _ON_METAWORLD["rl2"] | {"meta_batch_size": 40, "episodes_per_task": 5}},
+    "ml10": _ON_NEW_CLASSES
+    | {"rl2": _ON_NEW_CLASSES["rl2"] | {"meta_batch_size": 40, "episodes_per_task": 5}},
     "navigation": {
         "sgmrl": _LINEAR,
         "promp": {
@@ -304,7 +308,6 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
         # A trial is one episode, so all the adapting happens within it.
         "rl2": _RL2_ON_ARMS
         | {
-            "inner_steps": 0,
             "trial_episodes": 1,
             "meta_batch_size": 40,
             "episodes_per_task": 32,

@@ -17,6 +17,7 @@ class Protocol(NamedTuple):
     scoring: str | None = None
     test_episodes: int | None = None
     test_length: int | None = None  # of the episodes that score, if they are cut
+    tries: int = 0  # among a step's episodes
 
     @classmethod
     def of_evaluation(cls, summary: Mapping[str, Any], steps: int | None = None) -> Self:
@@ -31,6 +32,7 @@ class Protocol(NamedTuple):
             summary.get("extra_step_scale", 1.0) if has_extra_steps else None,
             summary.get("scoring", "sample"),
             summary["test_episodes"],
+            tries=summary.get("tries", 0) if steps else 0,
         )
 
     @classmethod
@@ -41,17 +43,19 @@ class Protocol(NamedTuple):
         settings = config.as_dict()
         steps, episodes = settings.get("inner_steps"), settings.get("episodes_per_task")
         length = settings.get("train_episode_length")
+        scored = episodes
+        if trial := settings.get("trial_episodes"):  # a batch is that many separate trials
+            episodes = max(trial - 1, 1)
         if split == "train":
-            scored = episodes
-            if trial := settings.get("trial_episodes"):  # a batch is that many separate trials
-                steps, episodes = min(trial - 1, 1), trial - 1
+            steps = min(trial - 1, 1) if trial else steps
             adaptation = (episodes, length) if steps else (None, None)
             return cls(iteration, steps, *adaptation, None, "sample", scored, length)
         episodes = config.adaptation_episodes or episodes
         adaptation = (
             (episodes, length if config.cut_adaptation else None) if steps else (None, None)
         )
-        return cls(iteration + 1, steps, *adaptation, None, config.scoring, config.test_episodes)
+        test = cls(iteration + 1, steps, *adaptation, None, config.scoring, config.test_episodes)
+        return test._replace(tries=min(config.tries, episodes or 0) if steps else 0)
 
     def episodes_before(self, steps: int | None) -> int | None:
         """The adaptation episodes that a policy has had after this many steps."""
@@ -62,6 +66,7 @@ class Protocol(NamedTuple):
         return {
             "adaptation_episodes": self.episodes_before(steps),
             "adaptation_length": self.adaptation_length,
+            "tries": self.tries,
             "scoring": self.scoring,
             "test_episodes": self.test_episodes,
             "trained_iterations": self.iterations,

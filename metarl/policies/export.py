@@ -2,6 +2,7 @@
 
 import copy
 import os
+import warnings
 from typing import Any
 
 import torch
@@ -42,8 +43,14 @@ def export_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
     if module.initial_state.numel():
         example += [like.new_zeros(2), module.initial_state.repeat(2, 1)]
     rows = [{0: torch.export.Dim("rows", min=1)}] * len(example)
-    program = torch.export.export(module, tuple(example), dynamic_shapes=tuple(rows))
-    for node in program.graph.nodes:  # they would carry this machine's paths into the file
-        node.meta.pop("stack_trace", None)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a GRU's internals
+        _save(torch.export.export(module, tuple(example), dynamic_shapes=tuple(rows)), path)
+
+
+def _save(program: torch.export.ExportedProgram, path: str | os.PathLike[str]) -> None:
+    for node in list(program.graph.nodes):
+        node.meta.pop("stack_trace", None)  # it would carry this machine's paths into the file
+        if node.target is torch.ops.aten._assert_tensor_metadata.default:
+            program.graph.erase_node(node)  # inputs of any precision will do
     with open(path, "wb") as file:
         torch.export.save(program, file)

@@ -159,10 +159,12 @@ class GaussianMLPPolicy(MLPPolicy):
 
 
 def normalizer_for(spec: EnvSpec, settings: PolicySettings) -> ObservationNormalizer | None:
+    own = spec.view and spec.view.normalizer
     if not settings.normalize_observations:
+        if own:
+            raise UsageError(f"{type(spec.view).__name__} needs --normalize-observations")
         return None
-    kind = (spec.view and spec.view.normalizer) or ObservationNormalizer
-    return kind(spec.observation_size, settings.ignore_observations)
+    return (own or ObservationNormalizer)(spec.observation_size, settings.ignore_observations)
 
 
 def mlp_on_features(spec: EnvSpec, size: int, settings: PolicySettings) -> MLPPolicy:

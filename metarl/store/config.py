@@ -49,7 +49,7 @@ class MetaTestSettings(Settings):
     """Meta-tests."""
 
     evaluate_every: int = setting(10, "iterations between meta-tests; 0 for none at all", least=0)
-    test_goals: int = setting(10, "held-out goals per class in a meta-test", least=1)
+    test_goals: int = setting(10, "test tasks per class in a meta-test", least=1)
     final_test_goals: int = setting(40, "the same for the test that ends a run", least=1)
     val_goals: int | None = setting(
         None,
@@ -60,12 +60,12 @@ class MetaTestSettings(Settings):
         None, "episodes per adaptation step in a test: as in training by default", least=1
     )
     tries: int = setting(
-        0, "how many of those are deterministic variations, of which the best is kept", least=0
+        0, "adaptation episodes spent on deterministic variations, to keep the best", least=0
     )
     cut_adaptation: bool = setting(
         False, "in a test, adapt on episodes cut to --train-episode-length; whole ones still score"
     )
-    test_episodes: int = setting(3, "episodes that score the adapted policy on a goal", least=1)
+    test_episodes: int = setting(3, "episodes that score the adapted policy on a task", least=1)
     scoring: Literal["mode", "sample"] | None = setting(
         None, "actions of the episodes that score: mode on Meta-World, otherwise sample"
     )

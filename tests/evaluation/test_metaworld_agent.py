@@ -3,69 +3,58 @@ import metaworld
 import numpy as np
 import pytest
 import torch
-from metaworld.evaluation import Timestep, metalearning_evaluation
-from torch.nn.utils import parameters_to_vector
+from metaworld.evaluation import metalearning_evaluation
 
-from metarl import MetaWorldAgent, load_run
+from metarl import MetaWorldAgent, UsageError, load_run
+from metarl.algos.gradient.agent import sample_from
 from metarl.envs.metaworld import to_stock_task
+from metarl.sampling.rollout import rollout
 from tests.analysis.examples import train
 
-
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    flags = "--normalize-observations --learn-inner-lr --adaptation-episodes 3"
-    return load_run(train(tmp_path_factory.mktemp("runs") / "run", "ml1-reach", flags))
+CLASSES = "--env-args train=reach test=reach,door-close --adaptation-episodes 4"
 
 
-def weights(policy):
-    return parameters_to_vector(policy.parameters())
-
-
-def test_metaworlds_evaluator_adapts_one_policy_for_each_environment(run):
+def their_evaluation(run, agent, episodes, **options):
     def make_env(task):
         # What `make_ml_envs` builds, without its seconds of drawing goals.
-        env_class = metaworld.ALL_V3_ENVIRONMENTS[task.name]
-        return metaworld._init_each_env(env_class, [to_stock_task(task)], 1, max_episode_steps=6)
+        env_class, tasks = metaworld.ALL_V3_ENVIRONMENTS[task.name], [to_stock_task(task)]
+        return metaworld._init_each_env(env_class, tasks, 1, max_episode_steps=6, **options)
 
     envs = gymnasium.vector.SyncVectorEnv(
-        [lambda task=task: make_env(task) for task in run.tasks(goals=2)],
+        [lambda task=task: make_env(task) for task in run.tasks()],
         autoreset_mode=gymnasium.vector.AutoresetMode.SAME_STEP,
     )
-    agent, initial = MetaWorldAgent(run), weights(run.policy)
-    success, mean_return, per_class = metalearning_evaluation(
-        agent, envs, num_evals=2, adaptation_episodes=3, evaluation_episodes=1
-    )
-    envs.close()
-    assert per_class == {"reach-v3": success} and mean_return > 0
-    first, second = (weights(learner.policy) for learner in agent.learners)
-    assert not any(torch.equal(*pair) for pair in [(first, second), (first, initial)])
-    assert torch.equal(weights(run.policy), initial)
+    try:
+        sizes = {"num_evals": 1, "adaptation_episodes": episodes, "evaluation_episodes": 1}
+        return metalearning_evaluation(agent, envs, **sizes)
+    finally:
+        envs.close()
 
 
-def test_the_same_episodes_give_the_librarys_own_adapted_policy(run):
-    phases = run.sample(run.tasks()[0], steps=2).phases
-    agent = MetaWorldAgent(run, deterministic=True)
-    for phase in phases[:-1]:
-        batch = phase.episodes
-        ends = set(batch.lengths.cumsum(0).tolist())
-        for index in [*range(batch.n_steps), 0]:  # the extra step starts an unfinished episode
-            observation, action, reward = (
-                values[index][None].numpy()
-                for values in (batch.observations, batch.actions, batch.rewards)
-            )
-            sent, extras = agent.adapt_action(observation)
-            (name,) = extras
-            np.testing.assert_array_equal(sent, extras[name].clip(-1, 1))
-            agent.step(
-                Timestep(observation, sent, reward, [False], [index + 1 in ends], {name: action})
-            )
-        agent.adapt()
-    expected = run.algo.learner.policy_with(phases[-1].parameters)
-    assert torch.equal(weights(agent.learners[0].policy), weights(expected))
-    np.testing.assert_array_equal(
-        agent.eval_action(observation)[0], expected.act(observation[0]).clip(-1, 1)
-    )
-    agent.init()
-    np.testing.assert_array_equal(
-        agent.eval_action(observation)[0], run.policy.act(observation[0]).clip(-1, 1)
-    )
+@pytest.mark.parametrize("algo", ["sgmrl", "rl2"])
+def test_its_figures_on_stock_environments_are_those_of_evaluate(algo, tmp_path):
+    run = load_run(train(tmp_path / "run", "ml10", f"{CLASSES} --algo {algo} --tries 4"))
+    before, after = run.evaluate(goals=1, workers=1)["steps"]
+    found = their_evaluation(run, MetaWorldAgent(run), 4, recurrent_info_in_obs=True)
+    assert found[:2] == pytest.approx((after["success_rate"], after["average_return"]), rel=1e-5)
+    assert found[1] != pytest.approx(before["average_return"], rel=1e-4)
+    with pytest.raises(UsageError, match="recurrent_info_in_obs=True"):
+        MetaWorldAgent(run).eval_action(np.zeros((1, 39)))
+
+
+def test_its_gradient_step_is_the_librarys_on_the_same_episodes(tmp_path):
+    flags = "--learn-inner-lr --adaptation-episodes 3 --train-episode-length 4"
+    run = load_run(train(tmp_path / "run", "ml1-reach", flags))
+    agent, (task,) = MetaWorldAgent(run), run.tasks()
+    their_evaluation(run, agent, 3)
+    (learner,) = agent.learners
+    batch = learner.phases[0].episodes
+    assert batch.lengths.tolist() == [4] * 3 and batch.actions.abs().max() > 1
+
+    replayed = run.algo.agent()
+    actions = iter(batch.actions.view(3, 4, 4).transpose(0, 1).numpy())
+    replayed.actor = lambda deterministic: lambda observations, rng: next(actions)
+    ours = rollout(run.family, task, (0,), policy=replayed, episodes=3, cut_at=4)
+    expected = sample_from(run.algo.learner, lambda *_: ours, 1).phases[-1].parameters
+    torch.testing.assert_close(learner.parameters, expected, rtol=0, atol=1e-4)
+    assert not torch.equal(learner.policy.head.weight, run.policy.head.weight)

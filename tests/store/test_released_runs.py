@@ -57,6 +57,7 @@ def test_it_sees_every_coordinate_where_the_preset_ignores_some(folder):
 
 def test_an_older_rl2_run_takes_none_of_the_settings_that_its_preset_has_gained(tmp_path):
     earlier = {"value_baseline": "linear", "reward_changes": False, "learning_rate_decay": 0}
+    earlier |= {"view": "raw", "tries": 0, "env_revision": 1}
     today = resolve_config({"benchmark": "ml10", "algo": "rl2"}).as_dict()
     assert all(today.pop(name) != value for name, value in earlier.items())
     (tmp_path / "config.json").write_text(json.dumps(today | {"format": 2}))
@@ -101,3 +102,15 @@ def test_a_script_that_relied_on_the_defaults_of_format_1_resumes_with_them(tmp_
     runner.resume(3)
     assert_continued_as_it_did(folder)
     assert load_run(folder).family.revision == 1
+
+
+@pytest.mark.parametrize("name", ["features", "features-pearl", "bounds", "bounds-rl2"])
+@pytest.mark.pinned("torch", "mujoco")
+def test_a_format_2_run_is_tested_and_goes_on_as_it_was_trained(name, tmp_path):
+    folder = Path(shutil.copytree(RUNS / "format-2-continued" / name, tmp_path / "run"))
+    for split, expected in json.loads((folder / "scores.json").read_text()).items():
+        steps = load_run(folder).evaluate(split, workers=1)["steps"]
+        assert [step["average_return"] for step in steps] == pytest.approx(expected, rel=1e-4)
+    with without_curves():
+        assert main(["resume", str(folder), "--iterations", "3", "--workers", "1"]) == 0
+    assert_continued_as_it_did(folder)

@@ -16,14 +16,17 @@ from metarl.parameters import flatten, unflatten
 
 
 @torch.enable_grad()
-def fisher_product(learner: Learner, stacks: Sequence[Stack], initial_weight: float) -> LinearMap:
+def fisher_product(
+    learner: Learner, stacks: Sequence[Stack], initial_weight: float, initial_share: float
+) -> LinearMap:
     """v ↦ Σ over tasks of JᵀF′Jv, with J = ∂θ′/∂θ and F′ the adapted policy's Fisher matrix.
 
     Near the sampling parameters the KL is half a sum of squares, ½‖r(θ) − r₀‖², so its Hessian is
     (∂r/∂θ)ᵀ(∂r/∂θ), and needs no third derivative. `initial_weight` times the initial policy's KL
-    is added. The graphs are built once.
+    is added, on that share of the first stack's steps. The graphs are built once.
     """
-    parameters, predictions = repeated(learner.initial_parameters(), len(stacks[0])), []
+    theta = repeated(learner.initial_parameters(), len(stacks[0]))
+    parameters, predictions = theta, []
     for stack, following in pairwise(stacks):
         stepped, before = learner.replay_step(parameters, stack)
         predictions.append(before)
@@ -33,7 +36,11 @@ def fisher_product(learner: Learner, stacks: Sequence[Stack], initial_weight: fl
     predictions.append(learner.predict_stack(parameters, stacks[-1]))
     r = [_coordinates(stacks[-1], predictions[-1])]
     if initial_weight:
-        r.append(math.sqrt(initial_weight) * _coordinates(stacks[0], predictions[0]))
+        first, initial = stacks[0], predictions[0]
+        if initial_share < 1:
+            first = Stack([phase.subsample(initial_share) for phase in first.phases])
+            initial = learner.predict_stack(theta, first)
+        r.append(math.sqrt(initial_weight) * _coordinates(first, initial))
 
     # (∂r/∂θ)ᵀu is linear in u, so its derivative by u gives (∂r/∂θ)v.
     meta, u = learner.meta_parameters(), [torch.zeros_like(x, requires_grad=True) for x in r]

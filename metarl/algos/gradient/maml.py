@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self, cast
 
@@ -247,7 +248,8 @@ class MAML(MetaAlgorithm):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.learner.load_state_dict(state["learner"])
         self.meta_optimizer.load_state_dict(state["optimizer"])
-        self.meta_optimizer.change(max_kl=state.get("max_kl", self.settings.max_kl))
+        max_kl = state.get("max_kl", self.settings.max_kl)
+        self.meta_optimizer.settings = replace(self.settings, max_kl=max_kl)
         rate = state.get("inner_lr", self.settings.inner_lr)  # format 1 has none
         self.is_calibrated = rate not in (None, "auto")
         if self.is_calibrated:

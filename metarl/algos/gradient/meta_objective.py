@@ -147,12 +147,13 @@ class MetaObjective:
         It looks at a `subsample` share of the steps.
         """
         inner = subsample if self._learner.objective in PER_STEP_OBJECTIVES else 1.0
+        rest = subsample / inner if len(self.phases[0]) > 1 else 1.0
         thinned = [
             [*(phase.subsample(inner) for phase in phases[:-1]), phases[-1].subsample(subsample)]
             for phases in self.phases
         ]
         products = self._map(
-            lambda chunk: fisher_product(chunk.learner, chunk.stacks, initial_weight),
+            lambda chunk: fisher_product(chunk.learner, chunk.stacks, initial_weight, rest),
             self._chunks if subsample == 1 else self._chunked(thinned),
         )
         return lambda vector: self._mean(self._map(lambda product: product(vector), products))

@@ -177,6 +177,7 @@ class PEARL(MetaAlgorithm):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.start_from(state)
+        self.encoder.revision = self.settings.pearl_revision  # which a restore may have changed
         self.optimizer.load_state_dict(state["optimizer"])
         self.visits, self.replay = state["visits"], Replay(self.settings.replay_steps)
         self.replay.numbers = state["replay"]

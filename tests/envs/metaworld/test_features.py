@@ -1,15 +1,14 @@
-"""`--metaworld-features`."""
+"""`--view features`."""
 
-import json
 import math
 
 import numpy as np
 import pytest
 import torch
-from metarl.policies.metaworld_features import MetaWorldNormalizer, features
 
 import metarl
 from metarl import GaussianMLPPolicy, UsageError, load_run, make_family
+from metarl.envs.metaworld.features import FeaturesView, MetaWorldNormalizer, features
 from metarl.experiment.config import resolve_config
 from metarl.policies import ContextPolicy, RecurrentPolicy, SquashedPolicy
 from metarl.policies.export import export_policy
@@ -17,8 +16,8 @@ from metarl.sampling.rollout import rollout
 from metarl.spec import EnvSpec
 from tests.experiment.tiny_runs import without_curves
 
-SPEC = EnvSpec(39, 4, 10)
-ON = {"normalize_observations": True, "metaworld_features": True}
+SPEC = EnvSpec(39, 4, 10).through(FeaturesView)
+ON = {"normalize_observations": True}
 TINY = {"iterations": 1, "meta_batch_size": 2, "episodes_per_task": 2, "max_episode_length": 3}
 TINY |= {"evaluate_every": 0, "workers": 1}
 
@@ -32,7 +31,7 @@ def test_they_are_motion_and_the_way_to_the_object_in_a_real_episode():
     family = make_family("ml1-hammer", max_episode_length=8)  # it has two objects
     task, policy = family.tasks("train")[0], GaussianMLPPolicy(family.spec)
     raw = rollout(family, task, (0,), policy=policy, episodes=1).observations.numpy()
-    found, steps = features(raw, np), np.diff(raw, axis=0)
+    found, steps = features(raw), np.diff(raw, axis=0)
     assert np.array_equal(found[:, :18], raw[:, :18])
     assert np.array_equal(found[1:, 18:25], steps[:, :7])
     assert np.array_equal(found[1:, 31:34], steps[:, 11:14])
@@ -91,26 +90,19 @@ def test_an_exported_policy_computes_them_itself(observations, tmp_path):
 
 
 def test_another_environment_is_refused():
-    with pytest.raises(UsageError, match="39 observations, and this environment has 2"):
-        GaussianMLPPolicy(EnvSpec(2, 2, 10), **ON)
-
-
-def test_a_run_from_before_the_setting_goes_on_without_them(tmp_path):
-    stored = resolve_config({"benchmark": "ml10"}).stored()
-    assert stored.pop("metaworld_features")
-    (tmp_path / "config.json").write_text(json.dumps(stored))
-    assert not resolve_config({}, tmp_path / "config.json").metaworld_features
+    with pytest.raises(UsageError, match="4 actions, and this environment has 2 and 2"):
+        make_family("navigation", view="features")
 
 
 @pytest.mark.parametrize("has_them", [True, False])
 def test_a_warm_start_sees_what_its_source_saw(tmp_path, has_them):
-    source = tmp_path / "source"
+    source, view = tmp_path / "source", "features" if has_them else "raw"
     with without_curves():
-        metarl.train("ml1-push", out=source, metaworld_features=has_them, **TINY)
+        metarl.train("ml1-push", out=source, view=view, **TINY)
     assert isinstance(load_run(source).algo.policy.normalizer, MetaWorldNormalizer) == has_them
     for benchmark in ("ml10", "ml1-reach"):
         config = resolve_config({"benchmark": benchmark, "init_from": str(source)})
-        assert config.metaworld_features == has_them
-    other = {"init_from": str(source), "metaworld_features": not has_them}
-    with pytest.raises(UsageError, match=f"needs --{'' if has_them else 'no-'}metaworld-features"):
+        assert config.view == view
+    other = {"init_from": str(source), "view": "hand"}
+    with pytest.raises(UsageError, match=f"needs --view {view}"):
         metarl.train("ml1-push", out=tmp_path / "next", **TINY | other)
