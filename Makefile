@@ -9,7 +9,7 @@ RUNTIME := $(VENV)/.runtime-installed
 TOOLS := $(VENV)/.tools-installed
 BENCHMARKS := ml10 ml25 ml45 mt10 mt50 navigation corners bandit arms tabular \
 	cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
-STUDIES := ml10 ml10-full ml10-plain ml45 ml1-reach ml1-reach-plain ml1-push ml1-pick-place \
+STUDIES := ml10 ml10-features ml10-plain ml45 ml1-reach ml1-reach-plain ml1-push ml1-pick-place \
 	navigation navigation-plain corners bandit arms arms-100 tabular three-pulls small-step \
 	small-navigation units cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
 report = $(BIN)/metarl report $(2) --out results/$(1)/report.md && \
@@ -25,10 +25,6 @@ install: $(TOOLS) ## create .venv with the library and the test tools
 
 run-ml10: ## train SG-MRL on Meta-World ML10; ARGS="--iterations 2" passes flags on
 run-ml10: $(RUNTIME)
-	@echo 'With no ARGS this takes 6.3M steps: about half an hour on two cores.'
-	@echo 'Three runs had success of 81-90% on training classes and 15-33% on held-out ones.'
-	@echo 'ARGS="--iterations 667" gives the full run of 20M steps, which takes over three times as long.'
-	@echo 'Three of those had 83-87% on training classes and 19-52% on held-out ones.'
 	$(BIN)/metarl train ml10 $(ARGS)
 
 run-%: $(RUNTIME) ## train on any other benchmark

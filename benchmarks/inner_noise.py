@@ -1,6 +1,6 @@
 """How alike two inner steps on the same goal are, by the inner discount.
 
-python -m benchmarks.inner_noise results/ml10/sgmrl/seed-1 push-v3 pick-place-v3
+python -m benchmarks.inner_noise results/ml10-features/sgmrl/seed-1 push-v3 pick-place-v3
 """
 
 import sys

@@ -59,18 +59,6 @@ def test_the_table_is_that_of_the_runs(monkeypatch):
     assert overview() == Path("results/README.md").read_text("utf-8"), "run `make report`"
 
 
-@pytest.mark.parametrize("study", ["ml10", "ml10-full"])
-def test_make_announces_the_range_of_the_ml10_runs(study):
-    ranges = []
-    for name in ("evaluation-train.json", "evaluation.json"):
-        paths = ROOT.glob(f"results/{study}/sgmrl/*/{name}")
-        tests = [json.loads(path.read_text()) for path in paths]
-        percents = [100 * test["steps"][-1]["success_rate"] for test in tests]
-        ranges.append(f"{min(percents):.0f}-{max(percents):.0f}%")
-    expected = "{} on training classes and {} on held-out ones".format(*ranges)
-    assert expected in (ROOT / "Makefile").read_text()
-
-
 def test_the_classic_bandits_earn_what_the_rl2_paper_reports():
     means = np.random.default_rng(0).random((5000, 5))
     for rule, pulls, published in [(thompson, 10, 5.7), (thompson, 100, 74.7), (ucb(0.2), 100, 78)]:

@@ -24,7 +24,7 @@ from metarl.seeding import Stream
 
 RESULTS = Path("results")
 METAWORLD = (
-    *("ml10", "ml10-full", "ml10-plain", "ml45"),
+    *("ml10", "ml10-features", "ml10-plain", "ml45"),
     *("ml1-reach", "ml1-reach-plain", "ml1-push", "ml1-pick-place"),
 )
 NAVIGATION = {"navigation": "", "navigation-plain": ", one rate for all tasks"}

@@ -5,6 +5,7 @@ from typing import Any
 
 from benchmarks.learning.training import Run, finish_all
 from metarl.envs.locomotion import LOCOMOTION_NAMES
+from metarl.inputs.json_files import read_json
 
 Settings = dict[str, Any]
 
@@ -35,16 +36,12 @@ SMALL_NAVIGATION: Settings = {
     "kl_penalty": 0.0005,
 }
 # The papers' inputs, objective and baseline, which show what the Meta-World presets' own are worth.
-PLAIN: Settings = {
-    "metaworld_features": False,
-    "value_baseline": "linear",
-    "pre_adaptation_weight": 0,
-    "cg_steps": 10,
-    "inner_lr": 0.05,
-    "discount": 0.99,
-    "inner_discount": None,
-    "gae_lambda": 0.93,
-}
+PLAIN: Settings = read_json(Path(__file__).parents[2] / "launchers/plain.json")
+# With places in view and no tries. On ML10, val has five classes.
+FEATURES: Settings = {"view": "features", "tries": 0}
+ML10_FEATURES = FEATURES | {"benchmark": "ml10", "env_revision": 1, "iterations": 210}
+# The PEARL runs are of its first revision.
+FIRST_PEARL: Settings = {"pearl_revision": 1, "bottleneck_weight": 0.003}
 PLAIN_REACH = PLAIN | {"benchmark": "ml1-reach", "ignore_observations": ()}
 SMALL_REACH = PLAIN_REACH | {
     "train_episode_length": None,
@@ -88,9 +85,7 @@ HUNDRED_PULLS: Settings = {
 # Tests change no weight. On ML10 those of EVALUATIONS replace the run's own, alike for all.
 OWN_TESTS: Settings = {"cut_adaptation": False, "val_goals": 0}
 NO_OWN_TESTS: Settings = {"evaluate_every": 0}  # EVALUATIONS tests the final checkpoint
-# 20M steps each
-FULL_ML10: Settings = {"benchmark": "ml10", "iterations": 667}
-FULL_ML45: Settings = {"iterations": 297}
+FULL_ML45: Settings = {"iterations": 297}  # 20M steps
 PROJECTION = {"meta_optimizer": "projection"}
 UNITS = {
     "plain": {},
@@ -105,14 +100,16 @@ ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 # unless the settings do.
 STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/sgmrl": (NO_OWN_TESTS, THREE),
-    "ml10/maml": (NO_OWN_TESTS, THREE),
-    "ml10/rl2": (NO_OWN_TESTS, THREE),
-    "ml10/multitask": (NO_OWN_TESTS, ONE),
-    "ml10-full/sgmrl": (NO_OWN_TESTS | FULL_ML10, THREE),
-    "ml10-full/rl2": (NO_OWN_TESTS | FULL_ML10, THREE),
-    "ml10-plain/maml": ({"benchmark": "ml10"} | PLAIN | OWN_TESTS | SAMPLED, THREE),
+    "ml10-features/sgmrl": (ML10_FEATURES | NO_OWN_TESTS | {"val_goals": 2}, THREE),
+    "ml10-features/maml": (ML10_FEATURES | NO_OWN_TESTS | {"val_goals": 2}, THREE),
+    "ml10-features/rl2": (ML10_FEATURES | NO_OWN_TESTS | {"val_goals": 2, "inner_steps": 0}, THREE),
+    "ml10-features/multitask": (ML10_FEATURES | NO_OWN_TESTS | {"val_goals": 2}, ONE),
+    "ml10-plain/maml": (
+        ML10_FEATURES | PLAIN | OWN_TESTS | SAMPLED | {"evaluate_every": 30},
+        THREE,
+    ),
     # Its batch size was chosen on seed 1.
-    **{f"ml45/{algo}": (NO_OWN_TESTS | FULL_ML45, [2, 3]) for algo in ESTIMATORS[:2]},
+    **{f"ml45/{algo}": (FEATURES | NO_OWN_TESTS | FULL_ML45, [2, 3]) for algo in ESTIMATORS[:2]},
     "ml1-reach/sgmrl": ({"evaluate_every": 30}, FIVE),
     "ml1-reach-plain/maml": (PLAIN_REACH | {"evaluate_every": 30}, FIVE),
     "ml1-push/sgmrl": (NO_OWN_TESTS, [2, 3]),
@@ -126,8 +123,6 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     **{f"three-pulls/{algo}": (THREE_PULLS, FIVE) for algo in MAIN_ESTIMATORS},
     **{f"tabular/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
     **{f"corners/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *OTHER_METHODS)},
-    "arms/rl2": ({}, FIVE),
-    "arms-100/rl2": (HUNDRED_PULLS, ONE),
     **{f"{name}/sgmrl": ({}, ONE) for name in ("walker-dir", "walker-vel", "ant-dir", "ant-vel")},
     **{f"cheetah-dir/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
     **{f"cheetah-vel/{algo}": ({}, THREE) for algo in ("sgmrl", "maml", "pearl")},
@@ -137,7 +132,8 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     **{
         f"units/{name}": (
             {"benchmark": "benchmarks.learning.point:Point", "algo": "sgmrl", "env_args": arguments}
-            | {"iterations": 20, "meta_batch_size": 10, "episodes_per_task": 10},
+            | {"iterations": 20, "meta_batch_size": 10, "episodes_per_task": 10}
+            | {"view": "raw", "hidden_sizes": (100, 100), "initial_kl_weight": 0},
             FIVE,
         )
         for name, arguments in UNITS.items()
@@ -160,17 +156,30 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
         }.items()
     },
 }
+STUDIES |= {
+    "navigation/pearl": (FIRST_PEARL, FIVE),
+    "cheetah-vel/pearl": (FIRST_PEARL, THREE),
+    "corners/pearl": (FIRST_PEARL | {"bottleneck_weight": 0.01}, FIVE),
+    **{
+        f"{name}/rl2": ({"adaptation_episodes": episodes}, FIVE)
+        for name, episodes in (("navigation", 4), ("corners", 10), ("bandit", 10), ("arms", 32))
+    },
+    "arms-100/rl2": (HUNDRED_PULLS | {"adaptation_episodes": 12}, ONE),
+}
 
 # The others keep their first seed's weights.
 NO_WEIGHTS = (
     *("small-", "three-pulls", "arms-100", "units", "full-fisher", "projection"),
-    *("ml10/multitask", "ml10-full", "ml1-reach-plain", "navigation-plain"),
+    *("ml10-features/multitask", "ml1-reach-plain", "navigation-plain"),
     *(f"corners/{algo}" for algo in ("maml", "promp", *OTHER_METHODS)),
     *(f"bandit/{algo}" for algo in OTHER_METHODS),
     *("navigation/promp", "navigation/cavia"),  # quick to train again
     # These share the default's preset.
     *(f"navigation/{algo}" for algo in ("maml", "anil", "multitask", "oracle")),
-    *(f"{name}/maml" for name in ("cheetah-dir", "cheetah-vel", "tabular", "ml10", "ml45")),
+    *(
+        f"{name}/maml"
+        for name in ("cheetah-dir", "cheetah-vel", "tabular", "ml10-features", "ml45")
+    ),
 )
 
 UNTRAINED = {"untrained": True, "steps": 0}
@@ -204,7 +213,12 @@ _SCORED_ALIKE = {"scoring": "mode", "cut_adaptation": True}
 # Beyond the test that ends each run, by the start of its folder in results/: each file's name, and
 # the arguments of `load_run` and `evaluate`.
 EVALUATIONS: dict[str, dict[str, Settings]] = {
-    "ml10": {name: arguments | _SCORED_ALIKE for name, arguments in _ML10_TESTS.items()},
+    "ml10/": {
+        "evaluation": {"goals": 20},
+        "evaluation-val": {"split": "val", "goals": 3},
+        "evaluation-train": {"split": "train", "goals": 5},
+    },
+    "ml10-": {name: arguments | _SCORED_ALIKE for name, arguments in _ML10_TESTS.items()},
     "ml45/": _metaworld(train_goals=3, untrained_goals=5) | {"evaluation": {"goals": 20}},
     "ml1-": _metaworld(train_goals=20, untrained_goals=20),
     # The runs of reach make this test themselves.

@@ -38,9 +38,9 @@ class RL2Settings(TrialSettings):
     trial_episodes: int = setting(
         2, "episodes in a training trial; a task gets --episodes-per-task trials", least=1
     )
-    learning_rate: float = setting(1e-3, "rl2, pearl: Adam's step size", above=0)
+    learning_rate: float = setting(1e-3, "Adam's step size", above=0)
     learning_rate_decay: float = setting(
-        0.0, "rl2: iteration i divides that step size by 1 + i times this", least=0
+        0.0, "iteration i divides that step size by 1 + i times this", least=0
     )
     epochs: int = setting(4, "PPO's passes over an iteration's trials", least=1, most=10**4)
     minibatches: int = setting(8, "Adam steps in a pass", least=1)

@@ -177,7 +177,7 @@ _ON_EVERY_BENCHMARK: dict[str, Preset] = {
     "multitask": {"inner_lr": "auto"},  # an α that suits meta-trained weights wrecks these
     "rl2": {"hidden_sizes": (64,), "activation": "tanh", "gae_lambda": 0.95},
     "pearl": {
-        "hidden_sizes": (128, 128),
+        "hidden_sizes": (64, 64),
         "activation": "relu",
         "state_dependent_std": True,
         "init_std": 1.0,
@@ -204,7 +204,7 @@ _ON_METAWORLD: dict[str, Preset] = {
         "clip_range": 0.3,
     },
 }
-_ON_NEW_CLASSES = _ON_METAWORLD | {
+_ON_NEW_CLASSES: dict[str, Preset] = _ON_METAWORLD | {
     "rl2": _ON_METAWORLD["rl2"] | {"inner_steps": 1},  # for the tries
     "oracle": {"view": "features"},  # it is told a place, so it must see where things are
 }
@@ -253,7 +253,6 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
         },
         "pearl": {
             "iterations": 16,
-            "hidden_sizes": (64, 64),
             "context_size": 3,
             "training_tasks": 200,
             "episodes_per_task": 2,
@@ -263,25 +262,20 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
             "updates": 600,
             "update_tasks": 16,
             "update_steps": 48,
-            "learning_rate": 0.003,
-            "bottleneck_weight": 0.003,
+            "bottleneck_weight": 0.0002,
         },
     },
     "corners": {
         "sgmrl": _LINEAR,
         "pearl": {
             "action_limit": 3.0,  # at 1, it takes a whole episode to reach a corner
-            "hidden_sizes": (64, 64),
-            "discount": 0.9,
             "updates": 250,
-            "learning_rate": 0.003,
         },
     },
     "cheetah-vel": {
         "sgmrl": _LINEAR,
         "pearl": {
             "iterations": 30,
-            "hidden_sizes": (64, 64),
             "context_size": 3,
             "training_tasks": 40,
             "episodes_per_task": 1,
@@ -291,7 +285,7 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
             "updates": 800,
             "update_steps": 32,
             "learning_rate": 0.002,
-            "bottleneck_weight": 0.003,
+            "bottleneck_weight": 0.0004,
         },
     },
     "bandit": {

@@ -40,6 +40,7 @@ _ADDED_SINCE: dict[str, dict[str, Any]] = {
 CHANGED_DEFAULTS = (
     *("inner_lr", "correction_weight", "correction_ratios", "correction_scores"),
     *("scoring", "val_goals", "adaptation_episodes", "initial_kl_weight", "pearl_revision"),
+    *("updates", "learning_rate", "bottleneck_weight", "episodes_per_task", "discount"),
 )
 
 

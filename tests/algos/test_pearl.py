@@ -5,13 +5,14 @@ import pytest
 import torch
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
-from metarl import PEARL, EpisodeBatch, Gaussian, SquashedPolicy, UsageError, set_seed
+from metarl import PEARL, EpisodeBatch, Gaussian, LocalRunner, SquashedPolicy, UsageError, set_seed
 from metarl.algos.pearl.replay import Replay, Transitions
 from metarl.envs.base import Task
 from metarl.policies.distributions import Squashed
 from metarl.sampling.rollout import rollout
 from metarl.store.shelf import FolderShelf
 from tests.algos.toys import Sides
+from tests.experiment.tiny_runs import without_curves
 
 
 def build(**settings):
@@ -96,3 +97,43 @@ def test_a_kill_before_the_checkpoint_leaves_what_the_last_one_names(tmp_path):
 def test_discrete_actions_are_refused():
     with pytest.raises(UsageError, match="need continuous actions"):
         SquashedPolicy(Sides(discrete=True).spec)
+
+
+def test_a_deterministic_episode_draws_its_z_too():
+    algo, seen = build(), []
+    algo.policy.network.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][:, -1]))
+    rollout(Sides(), Task("side", 1), (0,), policy=algo.agent(), episodes=200, deterministic=True)
+    assert np.std(seen[0].numpy()) == pytest.approx(1, abs=0.15)
+
+
+def test_rewards_far_above_the_untrained_policys_still_differ():
+    encoder, steps = build().encoder, Transitions.of(episodes([0.0, 0.02]))
+    encoder.normalizer.update(encoder.rows(steps))
+    rows = [steps._replace(rewards=torch.full((2,), reward)) for reward in (1.0, 10.0)]
+    low, high = (encoder(Transitions(*(column[None] for column in row))).mean for row in rows)
+    assert (low - high).abs() > 1e-2
+
+
+def test_the_bottleneck_is_summed_over_tasks():
+    def gradient(tasks):
+        algo = build(bottleneck_weight=1e6)
+        steps = Transitions.of(episodes([0.5, -1.0, 2.0]))
+        steps = Transitions(*(column.expand(tasks, *column.shape) for column in steps))
+        algo.update(steps, steps)
+        return algo.encoder.network[-1].bias.grad
+
+    torch.testing.assert_close(gradient(3), 3 * gradient(1), rtol=1e-3, atol=0)
+
+
+def test_an_iteration_mixes_classes_that_come_in_order(tmp_path):
+    class Sorted(Sides):
+        def sample_tasks(self, count, rng):
+            return [Task(f"class-{slot // 6}", 1) for slot in range(count)]
+
+    runner = LocalRunner(tmp_path, workers=1)
+    runner.setup(
+        build(training_tasks=24, meta_batch_size=6, updates=1, episodes_per_task=1), Sorted()
+    )
+    with without_curves():
+        later = runner.train(3).history[1:]
+    assert all(sum(f"class-{n}/NumEpisodes" in row for n in range(4)) > 1 for row in later)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -98,7 +98,6 @@ class MetaObjective:
         if threads > 1:  # torch's thread limit is not inherited by a new thread's first product
             self._pool = ThreadPoolExecutor(threads, initializer=partial(torch.set_num_threads, 1))
         self._latest: tuple[Tensor, Evaluation] | None = None
-        self._chunks = self._chunked(self.phases)
         # What TRPO has worked out before its step: F, and pairs of g and F⁻¹g.
         self.fisher: LinearMap | None = None
         self.solved: list[tuple[Tensor, Tensor]] = []
@@ -127,6 +126,15 @@ class MetaObjective:
     def gradient(self) -> Tensor:
         """The loss's gradient, (P,)."""
         gradient = self.evaluate(with_gradient=True).gradient
+        assert gradient is not None
+        return gradient
+
+    def task_gradient(self, task: int) -> Tensor:
+        """One task's term in that mean, (P,). The other tasks enter only through its correction."""
+        stacks = [Stack([phase]) for phase in self.phases[task]]
+        gradient = self._evaluate(
+            _Chunk(range(task, task + 1), stacks, self._learner), True
+        ).gradient
         assert gradient is not None
         return gradient
 
@@ -191,6 +199,10 @@ class MetaObjective:
         if self._corrections is not None:
             loss = loss - self._corrections[task](predictions, self.phases[task])
         return loss
+
+    @cached_property
+    def _chunks(self) -> list[_Chunk]:
+        return self._chunked(self.phases)
 
     def _chunked(self, tasks: Sequence[Sequence[Phase]]) -> list[_Chunk]:
         steps = [max(phase.episodes.n_steps for phase in phases) for phases in tasks]

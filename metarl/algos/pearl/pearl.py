@@ -26,12 +26,12 @@ class PEARLSettings(TrialSettings):
 
     training_tasks: int = setting(100, "tasks drawn once, each with its own replay buffer", least=1)
     replay_steps: int = setting(500_000, "most steps that the replay buffer holds", least=1)
-    updates: int = setting(500, "gradient steps per iteration", least=1, most=10**6)
+    updates: int = setting(150, "gradient steps per iteration", least=1, most=10**6)
     update_tasks: int = setting(8, "tasks in a gradient step", least=1)
     update_steps: int = setting(64, "transitions of each, and as many for its context", least=1)
-    learning_rate: float = setting(1e-3, "rl2, pearl: Adam's step size", above=0)
+    learning_rate: float = setting(3e-3, "Adam's step size", above=0)
     bottleneck_weight: float = setting(
-        0.01, "weight β of KL(belief ‖ prior), summed over tasks", least=0
+        0.001, "weight β of KL(belief ‖ prior), summed over tasks", least=0
     )
     # 1 clips the encoder's inputs, takes tasks in turn, averages the KL and tests on the mean z.
     pearl_revision: int = setting(2, "that of a stored run", least=1, most=2)
@@ -65,7 +65,13 @@ class PEARL(MetaAlgorithm):
 
     settings_class = PEARLSettings
     settings: PEARLSettings
-    defaults: ClassVar[dict[str, Any]] = {"meta_batch_size": 10, "episodes_per_task": 2}
+    # Fewer episodes give contexts that the encoder learns by heart. Near γ = 1, the critics spend
+    # their updates on a task's level of reward, and not on which action is better.
+    defaults: ClassVar[dict[str, Any]] = {
+        "meta_batch_size": 10,
+        "episodes_per_task": 10,
+        "discount": 0.9,
+    }
     default_policy: ClassVar[str] = "squashed"
     policy: SquashedPolicy
 
@@ -84,6 +90,7 @@ class PEARL(MetaAlgorithm):
         self.networks = nn.ModuleDict({name: getattr(self, name) for name in names})
         self._actor_parameters = [*policy.network.parameters(), *self.scalars.values()]
         self._critic_parameters = [*self.critics.parameters(), *self.encoder.parameters()]
+        self._target_pairs = list(self.targets.parameters()), list(self.critics.parameters())
         learned = [*self._actor_parameters, *self._critic_parameters]
         self.optimizer = torch.optim.Adam(learned, self.settings.learning_rate, fused=True)
         self.replay = Replay(self.settings.replay_steps)
@@ -144,10 +151,8 @@ class PEARL(MetaAlgorithm):
         (error + self.settings.bottleneck_weight * kl).backward(inputs=self._critic_parameters)
         actor_loss.backward(inputs=self._actor_parameters)
         self.optimizer.step()
-        for target, critic in zip(
-            self.targets.parameters(), self.critics.parameters(), strict=True
-        ):
-            target.lerp_(critic.detach(), TARGET_RATE)
+        with torch.no_grad():
+            torch._foreach_lerp_(*self._target_pairs, TARGET_RATE)
         figures = {
             "CriticLoss": error,
             "BeliefKL": kls.mean(),
