@@ -70,7 +70,7 @@ class View:
         return outputs
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
-        """The inverse of `to_env`, without a variation."""
+        """The inverse of `to_env` for one episode's (T, A) actions, without a variation."""
         return (actions - self._centre) / self._radius if self._rescales else actions
 
     def training_variation(self, rng: np.random.Generator) -> np.ndarray | None:

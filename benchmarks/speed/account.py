@@ -117,13 +117,11 @@ def whole_run(workload: Workload, count: int) -> Counter[str]:
     config = workload.config()
     iterations = max(2, round(config.iterations / SHARES * workload.scale))
     tests = config.as_dict(MetaTestSettings)
-    # A run validates at each meta-test, and this share would do so at its end too.
-    tests["val_goals"] //= 2
     tests["final_test_goals"] = max(1, round(config.final_test_goals / SHARES * workload.scale))
     clock = Stopwatches()
     with TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
         family = make_family(
-            workload.benchmark, max_episode_length=Workload(workload.scale).horizon
+            workload.benchmark, max_episode_length=Workload(workload.scale).horizon, view="raw"
         )
         runner = LocalRunner(folder, workers=count)
         runner.setup(workload.algorithm(family), family, MetaEvaluator(**tests))

@@ -59,7 +59,7 @@ class Workload:
         return resolve_config({"benchmark": self.benchmark} | self.size | settings)
 
     def family(self) -> TaskFamily:
-        return make_family(self.benchmark, max_episode_length=self.horizon)
+        return make_family(self.benchmark, max_episode_length=self.horizon, view="raw")
 
     def tasks(self, family: TaskFamily) -> list[Task]:
         return family.sample_tasks(self.config().meta_batch_size, np.random.default_rng(SEED))

@@ -317,7 +317,8 @@ def preset(benchmark: str, algo: str) -> Preset:
     """An `ml1-<class>` without a preset takes `ml1`'s. Users' environments share one too."""
     method = _ON_EVERY_BENCHMARK.get(algo, {})
     if is_users(benchmark):
-        return _USERS | method
+        # Nothing pays CAVIA for the noise that it explores with, and a context cannot raise it.
+        return _USERS | method | ({"min_std": 0.15} if algo == "cavia" else {})
     name = "ml1" if benchmark.startswith("ml1-") and benchmark not in PRESETS else benchmark
     return PRESETS.get(name, {}) | method | BY_ALGORITHM.get(name, {}).get(algo, {})
 

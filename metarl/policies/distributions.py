@@ -56,7 +56,10 @@ class Gaussian(NamedTuple):
             stretch = math.sqrt(2) * other.scale / self.scale
         else:
             ratio = torch.linalg.solve_triangular(self.scale, other.scale, upper=False)
-            stretch = (ratio * (1 + torch.eye(ratio.shape[1]).to(ratio)).sqrt()).flatten(1)
+            stretch = (
+                ratio
+                * (1 + torch.eye(ratio.shape[1], dtype=ratio.dtype, device=ratio.device)).sqrt()
+            ).flatten(1)
         return torch.cat([whiten(other.mean, self.scale), stretch.expand(len(self.mean), -1)], 1)
 
 

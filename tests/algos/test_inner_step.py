@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from metarl import MAML, GaussianMLPPolicy, UsageError, get_flat_params_from, set_seed
+from metarl import (
+    CAVIA,
+    MAML,
+    ContextPolicy,
+    GaussianMLPPolicy,
+    UsageError,
+    get_flat_params_from,
+    set_seed,
+)
 from metarl.algos.gradient.inner_rate import FIRST_KL, next_rate
 from metarl.algos.gradient.meta_objective import MetaObjective
 from metarl.parameters import compute_flat_grad, flatten
@@ -245,3 +253,12 @@ def test_a_run_that_cannot_learn_names_the_cure(capsys):
     assert torch.equal(get_flat_params_from(algo.policy), start)
     (line,) = capsys.readouterr().err.splitlines()
     assert "takes no step" in line and "--normalize-observations" in line
+
+
+def test_a_rate_that_would_saturate_the_context_is_not_taken():
+    family = Sides()
+    torch.manual_seed(0)
+    algo = CAVIA(ContextPolicy(family.spec, hidden_sizes=(4,), init_std=3), meta_batch_size=2)
+    algo.calibrate(sample(algo, family))
+    contexts = [task.phases[-1].parameters["context"].norm() for task in sample(algo, family)]
+    assert all(0.05 < length < 5 for length in contexts)

@@ -36,7 +36,7 @@ def test_only_steps_beyond_those_of_training_are_scaled():
     def moves(scale):
         algo = make_algo("maml", CORNERS, double=True, inner_steps=2)
         evaluator = MetaEvaluator(extra_step_scale=scale, adaptation_episodes=20)
-        phases = evaluator.task_sampler(algo, steps=3)(CORNERS, TASK, (0,)).phases
+        phases = algo.task_sample(evaluator.trial_runner(algo, 3)(CORNERS, TASK, (0,))).phases
         return torch.stack([flatten(list(p.parameters.values())) for p in phases]).diff(dim=0)
 
     full, quartered = moves(1.0), moves(0.25)

@@ -141,5 +141,5 @@ def test_another_run_starts_from_the_slope_if_both_have_one_and_from_its_own_rew
 def test_a_run_from_before_the_setting_goes_on_with_one_rate(tmp_path):
     stored = resolve_config({"benchmark": "navigation"}).stored()
     assert stored.pop("reward_aware_rate")
-    (tmp_path / "config.json").write_text(json.dumps(stored))
+    (tmp_path / "config.json").write_text(json.dumps(stored | {"format": 2}))
     assert not resolve_config({}, tmp_path / "config.json").reward_aware_rate

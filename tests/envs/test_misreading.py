@@ -104,11 +104,11 @@ def test_a_generator_in_an_attribute_is_seeded_too(make):
 def test_tasks_that_no_seed_changes_are_not_called_held_out(named, capsys):
     name = named(line_with(sample_tasks=lambda self, n: np.random.RandomState(0).rand(n)))
     arguments = ["train", name, "--out", "run"]
-    assert "held-out tasks are the training tasks" in refusal(capsys, *arguments)
+    assert "test tasks are the training tasks" in refusal(capsys, *arguments)
     train("run", benchmark=name)
     short_list = named(line_with(sample_tasks=lambda self, n: np.resize([1, 2], n)))
     train("short", "--evaluate-every", 1, benchmark=short_list)
-    assert "held-out tasks are the training tasks" in capsys.readouterr().err
+    assert "test tasks are the training tasks" in capsys.readouterr().err
 
 
 @given(st.integers(0, 2**31))

@@ -78,7 +78,7 @@ def test_collected_episodes_give_the_librarys_own_adapted_policy_with_no_simulat
         (lambda e: e["rewards"].put(2, np.nan), r"episode 0: rewards\[2\] is NaN"),
         (lambda e: e["observations"].put(3, np.inf), r"observations\[1\] is NaN or infinite"),
         (lambda e: e.update(actions=e["actions"][1:]), r"actions must have shape \(6, 2\)"),
-        (lambda e: e.update(observations=e["observations"][:, :1]), "observations must have"),
+        (lambda e: e.update(observations=e["observations"][:, :1]), "needs 2 numbers in a row"),
         (lambda e: e.pop("rewards"), "must be a dict of"),
         (lambda e: e.update(actions=0.1 * e["actions"]), "times this policy's noise"),
     ],

@@ -154,7 +154,7 @@ def test_init_from_starts_at_the_saved_weights(folder, tmp_path, capsys):
     assert not torch.allclose(fresh.head.weight, source.head.weight)
     assert warm.normalizer.count > source.normalizer.count > fresh.normalizer.count
     misfit = ("train", "navigation", "--init-from", folder, "--out", tmp_path / "misfit")
-    assert "does not fit" in refusal(capsys, *misfit)
+    assert "does not fit" in refusal(capsys, *misfit, "--hidden-sizes", 5)
 
 
 @pytest.mark.parametrize("scoring", ["sample", "mode"])

@@ -61,12 +61,11 @@ def test_an_exported_policy_keeps_its_adapted_context(runs, algo, tmp_path):
     np.testing.assert_allclose(actions[2], policy.act(np.ones(2)), atol=1e-6)
 
 
-def test_rl2_adapts_from_collected_episodes_as_an_agent_and_never_as_a_bare_policy(runs):
+def test_rl2_adapts_from_collected_episodes_and_its_policy_keeps_the_memory(runs):
     run = load_run(runs / "rl2")
     episodes = [{"observations": np.ones((3, 2)), "actions": np.ones((3, 2)), "rewards": [1, 2, 3]}]
     assert run.agent_from(episodes).memory.hidden.any()
-    with pytest.raises(UsageError, match="would lose the agent's memory"):
-        run.adapt_from(episodes)
+    assert (run.adapt_from(episodes).act(np.ones(2)) != run.policy.changed().act(np.ones(2))).all()
 
 
 @pytest.mark.parametrize("algo", ["rl2", "anil"])

@@ -26,7 +26,7 @@ def echo():
     return lambda family, task, seed: (task.value, seed)
 
 
-def test_a_mapper_outlives_ctrl_c_errors_and_idle_deaths(monkeypatch, caplog):
+def test_a_mapper_outlives_ctrl_c_errors_and_idle_deaths(monkeypatch, capsys):
     def fail_or_dawdle(family, task, seed):
         if task.name == "first":
             return threading.Lock()  # cannot be sent back
@@ -45,7 +45,7 @@ def test_a_mapper_outlives_ctrl_c_errors_and_idle_deaths(monkeypatch, caplog):
         os.kill(idle.pid, signal.SIGKILL)
         idle.join()
         assert mapper.map(echo(), TASKS, (7,)) == [(1, (7, 0)), (2, (7, 1)), (3, (7, 2))]
-    assert caplog.messages == ["A worker died of SIGKILL (out of memory?)."]
+    assert capsys.readouterr().err.count("a worker died of SIGKILL (out of memory?)") == 1
     assert set(multiprocessing.active_children()) <= others
 
 
@@ -66,7 +66,7 @@ def test_the_class_that_took_longest_starts_first_and_results_keep_their_slots(m
         assert mapper.map(lambda *_: base.BATCH_THREADS.get(), TASKS[:1], (7,)) == [3]
 
 
-def test_repeated_deaths_stop_with_the_task_and_the_last_cause(tmp_path, caplog):
+def test_repeated_deaths_stop_with_the_task_and_the_last_cause(tmp_path, capsys):
     release, pipe_holder = os.fspath(tmp_path / "release"), os.fspath(tmp_path / "holder")
 
     def die(family, task, seed):
@@ -85,4 +85,4 @@ def test_repeated_deaths_stop_with_the_task_and_the_last_cause(tmp_path, caplog)
             mapper.map(die, TASKS, (7,))
     finally:
         os.mkdir(release)
-    assert "of SIGKILL (out of memory?)" in caplog.text
+    assert "of SIGKILL (out of memory?)" in capsys.readouterr().err

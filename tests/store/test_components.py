@@ -50,12 +50,16 @@ def test_a_policy_for_another_environment_is_refused_before_any_file_is_written(
         GaussianMLPPolicy(None)
 
 
-def test_initial_weights_need_their_activation(tmp_path, capsys):
+def test_initial_weights_keep_their_activation(tmp_path, capsys):
     def command(*flags):
         return main(["train", "navigation", *FLAGS.split(), *map(str, flags)])
 
     assert command("--activation", "tanh", "--out", tmp_path / "a") == 0
-    assert command("--init-from", tmp_path / "a", "--out", tmp_path / "b") == 2
+    assert command("--init-from", tmp_path / "a", "--out", tmp_path / "b") == 0
+    assert load_run(tmp_path / "b").config.activation == "tanh"
+    assert (
+        command("--init-from", tmp_path / "a", "--activation", "relu", "--out", tmp_path / "c") == 2
+    )
     assert "needs --activation tanh" in capsys.readouterr().err
 
 

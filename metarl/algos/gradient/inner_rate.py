@@ -23,12 +23,23 @@ CHANGE_KL, LARGEST_LOG_CHANGE = 0.01, 0.2
 
 
 def calibrate(learner: Learner, batches: Sequence[EpisodeBatch]) -> None:
-    """Set α so that a step on these tasks' batches has a mean KL of `FIRST_KL`."""
+    """Set α so that a step on these tasks' batches has a mean KL of `FIRST_KL`, if one can."""
+
+    def mean_kl() -> float:
+        return float(np.mean([_inner_kl(learner, batch) for batch in batches]))
+
     for _ in range(20):
-        kl = float(np.mean([_inner_kl(learner, batch) for batch in batches]))
+        kl = mean_kl()
         if kl < 1e-12 or abs(math.log(kl / FIRST_KL)) < 0.1:  # the first: no reward to go by
             return
         learner.inner_lr *= _factor_towards(FIRST_KL, kl)
+    # The steps saturate the network, as a context can, and α would get no gradient. Go back to
+    # where the KL grows nearly as α².
+    for _ in range(100):
+        kl = mean_kl()
+        learner.inner_lr /= 2
+        if mean_kl() <= kl / 3:
+            return
 
 
 def next_rate(learner: Learner, samples: Sequence[TaskSample], max_kl: float) -> float:

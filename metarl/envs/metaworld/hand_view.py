@@ -10,14 +10,16 @@ import numpy as np
 
 from metarl.envs.metaworld.features import NEAR, SIZE, require_metaworld
 from metarl.spec import EnvSpec
-from metarl.views import Array, View, constant, library_of
+from metarl.views import UNBOUNDED, Array, View, constant, library_of
 
 # Stored runs rest on these numbers, so other ones need an argument of their own.
 CLEAR_CHANGE = 0.05  # a relative change of the reward above which only its sign counts
 FORGETTING, FULL_MOVE = 0.12, 0.5  # the share of evidence that a move of so many cm replaces
 RIDGE = 0.02  # cm²
 FAINT_SLOPE = 0.05  # per cm: a fainter one is shown shorter than a unit vector
-GRASP_SPREAD = 0.015  # metres by which a try misplaces the object
+GRASP_SPREAD = 0.01  # metres by which a try misplaces the object
+# The steps at which a frame is replaced, so that a policy that is stuck tries something else.
+ATTEMPT_STARTS = np.array([0, 150, 230, 310, 400])
 GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))  # any number of its multiples lie evenly on the circle
 
 
@@ -25,7 +27,8 @@ class HandView(View):
     """Vectors go in through a frame, and the hand's actions come out through its inverse.
 
     A variation is the frame's turn about the vertical, whether it mirrors, and an (x, y, z) offset
-    of the object. `frames` draws a frame for each training task, and `slope` shows the reward.
+    of the object. Both change a few times in a long episode. `frames` draws a frame for each
+    training task, and `slope` shows the reward.
     """
 
     # The steps taken, the object's first place, the last reward, and two regressions' sums.
@@ -35,7 +38,7 @@ class HandView(View):
         require_metaworld(source, "hand")
         super().__init__(source)
         self._draws_frames, self.observes_rewards = frames, slope
-        self._frame, self._offset = np.eye(3)[None], np.zeros((1, 3))
+        self._plan = _plan(np.zeros((1, 5)))
         self.size = 23 + 8 * slope + source.observation_size - SIZE
 
     def see(self, observations: Array, rewards: Array, state: Array) -> tuple[Array, Array]:
@@ -44,7 +47,7 @@ class HandView(View):
         start = xp.where(steps == 0, place, state[:, 1:4])
         motion = observations[:, :7] - observations[:, 18:25]
         moves = xp.stack([motion[:, :3], motion[:, 4:7]], 1)
-        frame, offset = constant(self._frame, steps), constant(self._offset, steps)
+        frame, offset, _ = self._attempt(steps)
         ways = xp.stack([place + offset - hand, place - start], 1) @ frame.mT
         vectors = [ways, xp.tanh(ways / NEAR), moves @ frame.mT]
         # No frame changes these, and a grasp turns on them.
@@ -63,12 +66,13 @@ class HandView(View):
         return seen, xp.concatenate([steps + 1, start, reward, sums], 1)
 
     def to_env(self, outputs: Array, state: Array) -> Array:
-        if self.variation is None:
-            return outputs
-        xp, frame = library_of(outputs), constant(self._frame, outputs)
-        # Clipped first, or what the environment's clipping leaves would depend on the frame.
-        moves = (outputs[:, :3, None].clip(-1, 1) * frame).sum(1)
-        return xp.concatenate([moves, outputs[:, 3:]], 1)
+        xp, (frame, _, limit) = library_of(outputs), self._attempt(state[:, :1] - 1)
+        moves = xp.minimum(xp.maximum(outputs[:, :3], -limit), limit)
+        return xp.concatenate([(moves[..., None] * frame).sum(1), outputs[:, 3:]], 1)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        frames, *_ = self._attempt(np.arange(len(actions))[:, None])
+        return np.hstack([(frames @ actions[:, :3, None])[..., 0], actions[:, 3:]])
 
     def training_variation(self, rng: np.random.Generator) -> np.ndarray | None:
         if not self._draws_frames:
@@ -76,20 +80,40 @@ class HandView(View):
         return np.array([rng.uniform(0, 2 * np.pi), rng.integers(2), 0, 0, 0])
 
     def try_variation(self, number: int, spreads: np.ndarray) -> np.ndarray:
-        offset = GRASP_SPREAD * np.random.RandomState(number).standard_normal(3)
-        return np.array([GOLDEN_ANGLE * number, number % 2, *offset * (number > 0)])
+        return _variation(number)
 
     def worth(self, rewards: np.ndarray) -> tuple[float, ...]:
         """The highest reward first: reaching the goal late beats hovering near it for long."""
         return rewards.max(), rewards.sum()
 
     def varied(self, variation: np.ndarray) -> Self:
-        view, rows = super().varied(variation), np.atleast_2d(variation)
-        cos, sin, sign = np.cos(rows[:, 0]), np.sin(rows[:, 0]), 1 - 2 * rows[:, 1]
-        zero = np.zeros(len(rows))
-        frames = [[sign * cos, -sin, zero], [sign * sin, cos, zero], [zero, zero, zero + 1]]
-        view._frame, view._offset = np.array(frames).transpose(2, 0, 1), rows[:, 2:]
+        view = super().varied(variation)
+        view._plan = _plan(np.atleast_2d(variation))
         return view
+
+    def _attempt(self, steps: Array) -> tuple[Array, Array, Array]:
+        """The (K, 3, 3) frames, (K, 3) offsets and (K, 1) limits after (K, 1) steps."""
+        has_begun = steps >= constant(ATTEMPT_STARTS, steps)
+        plan = (has_begun[..., None] * constant(self._plan, steps)).sum(1)
+        return plan[:, :9].reshape(-1, 3, 3), plan[:, 9:12], plan[:, 12:]
+
+
+def _variation(number: int) -> np.ndarray:
+    offset = GRASP_SPREAD * np.random.RandomState(number).standard_normal(3)
+    return np.array([GOLDEN_ANGLE * number, number % 2, *offset * (number > 0)])
+
+
+def _plan(variations: np.ndarray) -> np.ndarray:
+    """For (K, 5) variations, what each attempt adds to the frame, offset and limit: (K, ·, 13)."""
+    rows = variations[:, None] + [_variation(17 * i) for i in range(len(ATTEMPT_STARTS))]
+    cos, sin, sign = np.cos(rows[..., 0]), np.sin(rows[..., 0]), 1 - 2 * (rows[..., 1] % 2)
+    zero = np.zeros_like(cos)
+    frames = [sign * cos, -sin, zero, sign * sin, cos, zero, zero, zero, zero + 1]
+    # Moves are clipped before a frame turns them, or what the environment's clipping leaves would
+    # depend on the frame. Without a variation they stay whole, so that `from_env` can undo them.
+    limits = zero + np.where(variations.any(1), 1, UNBOUNDED)[:, None]
+    plan = np.concatenate([np.stack(frames, -1), rows[..., 2:], limits[..., None]], -1)
+    return np.diff(plan, axis=1, prepend=0)
 
 
 def _slopes(moves: Array, change: Array, sums: Array) -> tuple[Array, Array]:

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from metarl import EnvSpec, export_policy, load_run, make_family
-from metarl.envs.metaworld.benchmarks import benchmark_classes
 from metarl.envs.metaworld.hand_view import HandView
 from metarl.sampling.rollout import rollout
 from tests.analysis.examples import train
@@ -74,9 +73,12 @@ def test_only_training_draws_frames():
     assert all(t.variation is None for t in [*family.evaluation_tasks("train", 1, rng), *fixed])
 
 
-def test_val_has_thirty_classes_that_no_test_has():
-    ten, others = benchmark_classes("ml10"), benchmark_classes("ml45")["test"]
-    assert len(set(ten["val"]) - {*ten["train"], *ten["test"], *others}) == len(ten["val"]) == 30
+def test_a_long_episode_gets_new_frames_that_collected_actions_can_be_taken_out_of():
+    outputs, state = np.random.default_rng(0).normal(size=(500, 4)), np.arange(1.0, 501)[:, None]
+    actions = VIEW.to_env(outputs, state)
+    assert np.array_equal(actions[:150], outputs[:150])
+    assert (actions[150:, :2] != outputs[150:, :2]).all()
+    assert VIEW.from_env(actions) == pytest.approx(outputs)
 
 
 @pytest.fixture(scope="module")

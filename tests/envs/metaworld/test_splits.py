@@ -15,11 +15,11 @@ def names(family, split):
     return list(dict.fromkeys(task.name for task in family.tasks(split)))
 
 
-def test_ml10s_val_classes_are_in_no_test_set_and_not_in_ml10():
+def test_ml10s_val_classes_are_in_neither_ml10_nor_ml45s_test_set():
     suites = metaworld.env_dict
-    tested = {name for s in (suites.ML10_V3, suites.ML25_V3, suites.ML45_V3) for name in s["test"]}
+    tested = {name for s in (suites.ML10_V3, suites.ML45_V3) for name in s["test"]}
     val = names(make_family("ml10"), "val")
-    assert len(val) == 5 and not {*val} & {*tested, *suites.ML10_V3["train"]}
+    assert len(val) == 30 and not {*val} & {*tested, *suites.ML10_V3["train"]}
 
 
 @pytest.mark.parametrize(
