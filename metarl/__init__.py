@@ -4,7 +4,7 @@ import os
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The exports are those of `__init__.pyi`. They load on first use, so that `metarl --help` needs no
 # torch, and a worker neither the logging nor the plotting stack.

@@ -38,7 +38,7 @@ def save_video(
 ) -> None:
     """Both sides share their start and their action noise, so only the agent differs.
 
-    Actions are those that the run's tests score: drawn, or the likeliest.
+    Actions are those that the run's tests score: sampled, or deterministic.
     """
     chosen = _choose_task(run, task, split, seed)
     if isinstance(run.family.unwrapped, MetaWorldFamily):
