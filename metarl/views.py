@@ -52,6 +52,11 @@ class View:
         self._centre, self._radius = (high + low) / 2, (high - low) / 2
         self._rescales = bool((low != -1).any() or (high != 1).any())
 
+    @staticmethod
+    def of(spec: EnvSpec) -> "View":
+        """The view that a spec carries, or else the default one."""
+        return spec.view or View(spec)
+
     def see(self, observations: Array, rewards: Array, state: Array) -> tuple[Array, Array]:
         """(K, D) observations, the (K,) rewards that came with them and the (K, S) state.
 

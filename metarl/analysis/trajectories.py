@@ -57,11 +57,13 @@ def _load(logged: LoggedRun) -> tuple[TrainedRun, float]:
             f"--trajectories is for navigation and corners, and {logged.name} is a run on "
             f"{run.config.benchmark}: try `metarl video`"
         )
+    if run.config.view not in ("raw", "scaled"):
+        raise UsageError(f"--trajectories draws what the policy saw, and {logged.name} has a view")
     return run, 1.5 * family.extent
 
 
 def _draw_task(axes: Axes, run: TrainedRun, task: Task, seed: int) -> None:
-    batches = run.trial(task, test_episodes=_PATHS, seed=seed).batches
+    batches = run.trial(task, test_episodes=_PATHS, tries=0, seed=seed).batches
     returns = []
     for episodes, color in ((batches[0], _BEFORE), (batches[-1], _AFTER)):
         for positions in episodes.observations[:, :2].split(episodes.lengths.tolist())[:_PATHS]:

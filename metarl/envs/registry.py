@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from metarl.envs.base import TaskFamily
 from metarl.envs.points import Corners, Navigation
 from metarl.envs.settings import EnvSettings
@@ -80,7 +82,7 @@ def make_family(
     revision: int | None = None,
     env_args: Mapping[str, Any] | None = None,
     log_info: Sequence[str] = (),
-    view: str | None = None,
+    view: str | type[View] | None = None,
     view_args: Mapping[str, Any] | None = None,
 ) -> TaskFamily:
     """Build a family from a name in `BENCHMARKS`, or from `module:Class`.
@@ -136,16 +138,28 @@ def make_family(
     return family
 
 
-def set_view(family: TaskFamily, name: str | None, arguments: Mapping[str, Any] | None) -> None:
-    """Replace the family's own view by a name in `VIEWS` or a `module:Class`."""
-    if name is None and not arguments:
+def set_view(
+    family: TaskFamily, view: str | type[View] | None, arguments: Mapping[str, Any] | None
+) -> None:
+    """Replace the family's own view by a class, a name in `VIEWS` or a `module:Class`."""
+    if view is None and not arguments:
         return
-    name = name or view_name(family.spec)
-    if name not in VIEWS and ":" not in name:
-        raise unknown_choice("view", name, [*VIEWS, "module:Class"])
-    kind = import_class(VIEWS.get(name, name), View, "--view")
+    kind: Any = view or view_name(family.spec)
+    if isinstance(kind, str):
+        if kind not in VIEWS and ":" not in kind:
+            raise unknown_choice("view", kind, [*VIEWS, "module:Class"])
+        kind = import_class(VIEWS.get(kind, kind), View, "--view")
     require_arguments(kind, family.spec, **arguments or {})
-    family.spec = family.spec.through(kind, **arguments or {})
+    spec = family.spec.through(kind, **arguments or {})
+    shapes = [(1, spec.source.observation_size), (1,), (1, spec.view.state_size)]
+    answer = spec.view.see(*map(np.zeros, shapes))
+    expected = [(1, spec.observation_size), shapes[2]]
+    if not isinstance(answer, tuple) or list(map(np.shape, answer)) != expected:
+        raise UsageError(
+            f"{kind.__name__}.see must return (K, size) inputs and a (K, state_size) state, and "
+            f"its size is {spec.observation_size} and its state_size {spec.view.state_size}"
+        )
+    family.spec = spec
 
 
 def view_name(spec: EnvSpec) -> str:
@@ -158,7 +172,7 @@ def view_name(spec: EnvSpec) -> str:
 
 def describe_family(family: TaskFamily, run_seed: int) -> tuple[dict[str, Any], str | None]:
     """The `EnvSettings` that build `family` again, and what they leave out, if anything."""
-    family = family.unwrapped
+    spec, family = family.spec, family.unwrapped
     kind, name, arguments = type(family), family.name, arguments_of(family)
     if family.origin is not None:
         name, arguments = family.origin
@@ -171,8 +185,8 @@ def describe_family(family: TaskFamily, run_seed: int) -> tuple[dict[str, Any], 
         "benchmark": name,
         "env_args": {key: value for key, value in arguments.items() if is_plain(value)},
         "log_info": family.logged_info,
-        "view": view_name(family.spec),
-        "view_args": family.spec.view.arguments if family.spec.view else {},
+        "view": view_name(spec),
+        "view_args": View.of(spec).arguments,
         "goal_seed": None if family.seed == run_seed else family.seed,
         "max_episode_length": family.spec.max_episode_length,
     }

@@ -44,7 +44,9 @@ def final_test(
             f"Of a step's adaptation episodes, {tries} are whole, deterministic tries, which rely "
             "on a task fixing its start."
         )
-    if split != "train" and _also_train(family, tasks, algo.settings.meta_batch_size * iterations):
+        if tries == evaluator.adaptation_episodes(algo):
+            caveats.append("No episode is left for the method's own adaptation step.")
+    if split != "train" and _also_train(family, tasks, algo.settings.meta_batch_size, iterations):
         caveats.append(f"Training draws {split} tasks too, so they are not held out.")
     return summarize(result) | {
         "split": split,
@@ -61,11 +63,12 @@ def final_test(
     }
 
 
-def _also_train(family: TaskFamily, tasks: Sequence[Task], drawn: int) -> bool:
-    """Whether a draw of about training's size holds any of these tasks."""
+def _also_train(family: TaskFamily, tasks: Sequence[Task], batch: int, iterations: int) -> bool:
+    """Whether about as many batches as training drew hold any of these tasks."""
 
     def values(tasks: Sequence[Task]) -> set[bytes]:
         return {pickled((task.name, copy.deepcopy(task.value)), "a task") for task in tasks}
 
-    count = min(max(drawn, 64), _MOST_SURVEYED)
-    return not values(tasks).isdisjoint(values(family.sample_tasks(count, generator((0,)))))
+    rng, tested = generator((0,)), values(tasks)
+    batches = range(-(-min(max(batch * iterations, 64), _MOST_SURVEYED) // batch))
+    return any(tested & values(family.sample_tasks(batch, rng)) for _ in batches)

@@ -10,7 +10,6 @@ from typing import Any
 
 from metarl.algos import MetaAlgorithm
 from metarl.envs.base import Split, Task, TaskFamily
-from metarl.envs.registry import set_view
 from metarl.envs.settings import EnvSettings
 from metarl.errors import UsageError, unknown_choice
 from metarl.evaluation.collected import read_episodes, require_drawn_by
@@ -190,6 +189,7 @@ def load_run(
     env: Any = None,
     algo: Any = None,
     policy: Any = None,
+    view: Any = None,
     untrained: bool = False,
     best: bool = False,
     simulator: bool = True,
@@ -197,7 +197,7 @@ def load_run(
 ) -> TrainedRun:
     """Load a run on the CPU: its last weights, its `best` on val, or its seed's `untrained` ones.
 
-    `env`, and the classes `algo` and `policy`, stand in for those that cannot be imported by name.
+    `env`, and the classes `algo`, `policy` and `view`, stand in for those that cannot be imported.
     A `functools.partial` of a class brings the arguments that are not plain data. Without a
     `simulator` no environment is built. `changes` are settings to test under, such as `env_args`.
     """
@@ -209,12 +209,11 @@ def load_run(
         try:
             if not simulator and checkpoint.spec:
                 env = _NoSimulator(EnvSpec(**checkpoint.spec))
-                set_view(env, config.view, config.view_args)
             elif env is not None:
                 env = as_seen_by(config, _given_family(env, config))
             elif "benchmark" in changes:
-                env = build_family(config)
-            parts = {"env": env, "algo": algo, "policy": policy}
+                env = build_family(config.changed(view=None, view_args={}))
+            parts = {"env": env, "algo": algo, "policy": policy, "view": view}
             built, family = rebuild(folder, checkpoint, config, **parts, untrained=untrained)
         finally:
             set_seed(callers_seed)
@@ -260,7 +259,6 @@ def _given_family(env: Any, config: Config) -> TaskFamily:
     family = as_family(env, max_episode_length=config.max_episode_length)
     family = copy.copy(family)
     adopt_stored_defaults(config, family)
-    set_view(family, config.view, config.view_args)
     return family
 
 

@@ -9,7 +9,7 @@ from metarl.algos import MAMLSettings, MetaAlgorithm, find_algorithm
 from metarl.algos.gradient.settings import CORRECTION_SETTINGS
 from metarl.algos.pearl.pearl import PEARLSettings
 from metarl.algos.rl2 import RL2Settings
-from metarl.envs.registry import is_users
+from metarl.envs.registry import VIEWS, is_users
 from metarl.envs.settings import EnvSettings
 from metarl.errors import UsageError, note, unknown_choice
 from metarl.experiment.presets import preset
@@ -52,13 +52,12 @@ def resolve_config(flags: Mapping[str, Any], config_file: Path | None = None) ->
     algorithm = find_algorithm(run.algo)
     defaults = algorithm.defaults
     values = preset(run.benchmark, run.algo) | {"policy": algorithm.default_policy}
-    if run.env_args:  # other classes may need what is idle in the benchmark's own
+    if run.init_from and Path(run.init_from, CHECKPOINT).is_file():
+        chosen |= {k: v for k, v in _inherited(run).items() if chosen.get(k) is None}
+    # Other classes may need what is idle in the benchmark's own, and a view renumbers it.
+    if run.env_args or chosen.get("view") not in (None, "raw", "scaled", "features"):
         values.pop("ignore_observations", None)
     values |= chosen
-    if run.init_from and Path(run.init_from, CHECKPOINT).is_file():
-        values |= {
-            k: v for k, v in _inherited(run).items() if values.get(k) is None or k not in chosen
-        }
 
     resolved: dict[str, Any] = {}
     for group in groups_for(chosen):
@@ -128,7 +127,9 @@ def _inherited(run: Config) -> dict[str, Any]:
     if (run.benchmark, run.env_args) == (source.benchmark, source.env_args):
         names.append("ignore_observations")
     values = {k: v for k, v in source.parts.items() if k in names}
-    if source.view != "raw" or run.benchmark == source.benchmark or not is_users(run.benchmark):
+    # Another environment's bounds are scaled, and a checkpoint does not choose what is imported.
+    is_unscaled = source.view == "raw" and run.benchmark != source.benchmark
+    if source.view in VIEWS and not (is_unscaled and is_users(run.benchmark)):
         values |= {"view": source.view, "view_args": source.view_args}
     if run.benchmark == source.benchmark and run.benchmark.startswith("ml1-"):
         # With another seed's goals, it might be tested on those that the source trained on.

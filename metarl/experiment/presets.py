@@ -206,6 +206,7 @@ _ON_METAWORLD: dict[str, Preset] = {
 }
 _ON_NEW_CLASSES: dict[str, Preset] = _ON_METAWORLD | {
     "rl2": _ON_METAWORLD["rl2"] | {"inner_steps": 1},  # for the tries
+    "pearl": {"tries": 0},  # its encoder needs the episodes
     "oracle": {"view": "features"},  # it is told a place, so it must see where things are
 }
 _RL2_ON_ARMS: Preset = {

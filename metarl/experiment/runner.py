@@ -89,7 +89,7 @@ class LocalRunner:
         self.algo, self.family = algo, as_family(env)
         require_fair_view(algo, self.family)
         if isinstance(algo.policy, Policy):
-            algo.policy.spec.require_fit(self.family.spec)
+            self.family = restoring.share_view(algo.policy, self.family)
         self.meta_evaluator = meta_evaluator or MetaEvaluator(evaluate_every=0)
         config = self._describe(1)
         if not is_ours and (config.evaluate_every or init_from is not None):

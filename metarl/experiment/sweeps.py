@@ -114,7 +114,7 @@ def resume_tree(root: Path, iterations: int | None = None, **machine: Any) -> di
 
 def _announce_imports(root: Path, cells: Iterable[Mapping[str, Any]]) -> None:
     """As for a single run: code is named first, and none runs that came with the tree unseen."""
-    parts = ("benchmark", "algo", "policy")
+    parts = ("benchmark", "algo", "policy", "view")
     paths = sorted({str(c[part]) for c in cells for part in parts if ":" in str(c.get(part))})
     shown = set()
     for config in root.rglob(run_folder.CONFIG) if paths else ():

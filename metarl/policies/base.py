@@ -28,7 +28,7 @@ class Policy(RemembersArguments, nn.Module, ABC):
     """
 
     settings_class: ClassVar[type[Settings]] = Settings
-    state_size = 0  # numbers that `step` keeps through an episode
+    recurrent_size = 0  # numbers that `recurrent_step` keeps through an episode
 
     def __init__(self, spec: EnvSpec, **settings: Any) -> None:
         super().__init__()
@@ -37,7 +37,7 @@ class Policy(RemembersArguments, nn.Module, ABC):
                 f"a policy needs metarl.as_family(env).spec, not {type(spec).__name__}"
             )
         self.spec = spec
-        self.view: View = spec.view or View(spec)
+        self.view = View.of(spec)
         self._state: Tensor | None = None  # of the episode that `act` is in
         self.settings: Any = self.settings_class.from_mapping(settings)
 
@@ -68,7 +68,7 @@ class Policy(RemembersArguments, nn.Module, ABC):
 
     @property
     def observes_rewards(self) -> bool:
-        return self.view.observes_rewards or self.state_size > 0
+        return self.view.observes_rewards or self.recurrent_size > 0
 
     def changed(self, **attributes: Any) -> Self:
         """A policy that shares this one's weights, and has these attributes."""
@@ -103,8 +103,8 @@ class Policy(RemembersArguments, nn.Module, ABC):
     ) -> np.ndarray:
         """An unclipped action for one observation: drawn with `rng`, or else deterministic.
 
-        A policy that `observes_rewards` needs the `reward` of its last action, and a `reset` before
-        each episode.
+        Call `reset` before each episode. A policy that `observes_rewards` needs the `reward` of its
+        last action.
         """
         if self.observes_rewards and (reward is None) != (self._state is None):
             raise UsageError(
@@ -113,7 +113,7 @@ class Policy(RemembersArguments, nn.Module, ABC):
             )
         numbers = np.append(self.flat(observation), reward or 0.0)
         row = torch.from_numpy(numbers)[None].to(next(self.parameters()).device)
-        blank = row.new_zeros(1, self.view.state_size + self.state_size)
+        blank = row.new_zeros(1, self.view.state_size + self.recurrent_size)
         state = blank if self._state is None else self._state
         actions, self._state = self.respond(
             row[:, :-1], row[:, -1], state, lambda d: d.mode() if rng is None else d.sample(rng)
@@ -127,11 +127,11 @@ class Policy(RemembersArguments, nn.Module, ABC):
         split = self.view.state_size
         seen, kept = self.view.see(observations.double(), rewards.double(), state[:, :split])
         inputs = seen.to(next(self.parameters()).dtype)
-        outputs, memory = self.step(inputs, rewards, state[:, split:], choose)
+        outputs, memory = self.recurrent_step(inputs, rewards, state[:, split:], choose)
         actions = self.view.to_env(outputs, kept).to(outputs.dtype)
         return actions, torch.cat([kept, memory.double()], 1)
 
-    def step(
+    def recurrent_step(
         self, inputs: Tensor, rewards: Tensor, state: Tensor, choose: Choice
     ) -> tuple[Tensor, Tensor]:
         """The same inside the view. A policy with memory replaces it. A state starts at zero."""

@@ -17,7 +17,7 @@ class _Stateful(nn.Module):
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.policy = policy
-        size = policy.view.state_size + policy.state_size
+        size = policy.view.state_size + policy.recurrent_size
         self.register_buffer("initial_state", torch.zeros(1, size, dtype=torch.float64))
 
     def forward(self, observations: Tensor, rewards: Tensor, state: Tensor) -> Any:
@@ -32,15 +32,16 @@ class _Stateless(_Stateful):
 def export_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
     """Write the map from (N, D) observations to deterministic, unclipped actions, view included.
 
-    `torch.export.load(path).module()` reads it. Where the policy or its view has a state, the map
-    is from (observations, the (N,) last rewards, state) to (actions, state), and an episode starts
-    from the module's (1, S) `initial_state`.
+    `torch.export.load(path).module()` reads it. Where the policy observes rewards or has a state,
+    the map is from (observations, the (N,) last rewards, state) to (actions, state), and an episode
+    starts from the module's (1, S) `initial_state`.
     """
     policy = copy.deepcopy(policy.changed()).cpu().requires_grad_(False)
-    module = (_Stateful if policy.view.state_size + policy.state_size else _Stateless)(policy)
+    is_stateful = policy.observes_rewards or policy.view.state_size
+    module = (_Stateful if is_stateful else _Stateless)(policy)
     like = next(policy.parameters())
     example = [like.new_zeros(2, policy.view.source.observation_size)]
-    if module.initial_state.numel():
+    if is_stateful:
         example += [like.new_zeros(2), module.initial_state.repeat(2, 1)]
     rows = [{0: torch.export.Dim("rows", min=1)}] * len(example)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a GRU's internals

@@ -50,7 +50,7 @@ class RecurrentPolicy(Policy):
         self.normalizer = normalizer_for(spec, self.settings)
         self.reward_normalizer = ObservationNormalizer(1)
         self.feedback_size = spec.action_size + 2 + self.settings.reward_changes
-        self.state_size = 1 + size + self.feedback_size + spec.action_size
+        self.recurrent_size = 1 + size + self.feedback_size + spec.action_size
         self.memory: Memory | None = None  # that `act` starts each episode from
         self.embedding = nn.Linear(spec.observation_size + self.feedback_size, size)
         self.gru = nn.GRU(size, size, batch_first=True)
@@ -129,7 +129,7 @@ class RecurrentPolicy(Policy):
         last = features[torch.arange(len(after)), episodes.lengths - 1]
         return Memory(last[:, self.gru.hidden_size :], after)
 
-    def step(
+    def recurrent_step(
         self, inputs: Tensor, rewards: Tensor, state: Tensor, choose: Choice
     ) -> tuple[Tensor, Tensor]:
         """The state is whether the episode has begun, a `Memory`, and the last action."""

@@ -33,6 +33,10 @@ class Agent(ABC):
         """What chooses the actions of one rollout. It may keep a state from step to step."""
         return self.policy.mode_actor() if deterministic else self.policy.actor()
 
+    def repeatable_actor(self) -> Actor:
+        """One that draws nothing at random, as a try needs."""
+        return self.actor(deterministic=True)
+
     def next_draw(self, left: int, at_once: int) -> Draw:
         """With `left` episodes to go until its next step, a draw of at most `at_once`."""
         return Draw(1 if self.sequential else min(left, at_once))

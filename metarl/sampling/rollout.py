@@ -39,7 +39,7 @@ def rollout(
             act, policy = policy.actor(deterministic), policy.policy
         else:
             act = policy.mode_actor() if deterministic else policy.actor()
-        view = view or policy.view
+        view = view or (policy.view if isinstance(policy, Policy) else View.of(family.spec))
         if task.variation is not None:
             view = view.varied(task.variation)
         actor = ViewedActor(act, policy, episodes, view)

@@ -37,7 +37,7 @@ class Tries(Agent):
         return self._agent.policy.changed(view=view)
 
     def actor(self, deterministic: bool = False) -> Actor:
-        return self._agent.actor(deterministic)
+        return self._agent.repeatable_actor() if deterministic else self._agent.actor()
 
     def next_draw(self, left: int, at_once: int) -> Draw:
         if left > self._tries:

@@ -36,12 +36,20 @@ _ADDED_SINCE: dict[str, dict[str, Any]] = {
     "trial_episodes": {"value_baseline": "linear", "learning_rate_decay": 0.0},
     "memory_size": {"reward_changes": False},
 }
-# What a script that leaves these out got then, and what it gets now, differ.
-CHANGED_DEFAULTS = (
-    *("inner_lr", "correction_weight", "correction_ratios", "correction_scores"),
-    *("scoring", "val_goals", "adaptation_episodes", "initial_kl_weight", "pearl_revision"),
-    *("updates", "learning_rate", "bottleneck_weight", "episodes_per_task", "discount"),
-)
+# What a script that leaves these out got then, and what it gets now, differ. Each group is under a
+# setting of its class.
+CHANGED_DEFAULTS = {
+    "inner_lr": (
+        *("inner_lr", "initial_kl_weight"),
+        *("correction_weight", "correction_ratios", "correction_scores"),
+    ),
+    "scoring": ("scoring", "val_goals", "adaptation_episodes"),
+    "trial_episodes": ("inner_steps",),
+    "pearl_revision": (
+        *("pearl_revision", "updates", "learning_rate"),
+        *("bottleneck_weight", "episodes_per_task", "discount"),
+    ),
+}
 
 
 def migrate_config(values: dict[str, Any]) -> dict[str, Any]:

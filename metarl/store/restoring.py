@@ -1,5 +1,6 @@
 """Turning a checkpoint back into objects."""
 
+import copy
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from metarl.algos import MAMLSettings, MetaAlgorithm
 from metarl.envs.base import TaskFamily
 from metarl.envs.metaworld.benchmarks import require_unseen_test_goals
-from metarl.envs.registry import view_name
+from metarl.envs.registry import set_view, view_name
 from metarl.errors import UsageError, note
 from metarl.inputs.arguments import arguments_of
 from metarl.inputs.importing import module_file
@@ -21,7 +22,7 @@ from metarl.store.components import build_algorithm, build_family, settings_of
 from metarl.store.config import Config, RunnerSettings, read_config
 from metarl.store.migrations import CHANGED_DEFAULTS
 from metarl.store.run_folder import CHECKPOINT, CONFIG
-from metarl.views import RawView
+from metarl.views import RawView, View
 
 # The settings that name a part's class, and its constructor's arguments.
 _NAMES = {"env": "benchmark", "algo": "algo", "policy": "policy", "view": "view"}
@@ -46,14 +47,15 @@ def rebuild(
     env: TaskFamily | None = None,
     algo: Any = None,
     policy: Any = None,
+    view: Any = None,
     untrained: bool = False,
 ) -> tuple[MetaAlgorithm, TaskFamily]:
     """A run's objects as they were at the checkpoint, or before any training.
 
-    `env` stands in for the run's family, or `env_config` for its settings. `algo` and `policy`
-    build those two.
+    `env` stands in for the run's family, or `env_config` for its settings. `algo`, `policy`
+    and `view` build those three.
     """
-    given = {"env": env, "algo": algo, "policy": policy, "view": None}
+    given = {"env": env, "algo": algo, "policy": policy, "view": view}
     for part, reason in obstacles(checkpoint).items():
         is_bare_class = isinstance(given[part], type) and part in checkpoint.obstacles
         if given[part] is None or is_bare_class:
@@ -63,7 +65,8 @@ def rebuild(
             )
     config = checkpoint.config
     _announce_imports(folder, config, [part for part in given if given[part] is None])
-    family = env or build_family(env_config or config)
+    family = env or build_family((env_config or config).changed(view=None, view_args={}))
+    set_view(family, view or config.view, config.view_args)
     if checkpoint.spec:
         EnvSpec(**checkpoint.spec).require_fit(family.spec.source)
     built = build_algorithm(config, family.spec, algo, policy)
@@ -76,19 +79,34 @@ def rebuild(
 def adopt_stored_defaults(saved: Config, family: TaskFamily, *parts: Any) -> None:
     """Give a script's objects the run's values, where it relied on a default that has changed."""
     for part in parts:
-        left_out = settings_of(part).keys() - arguments_of(part).keys()
-        if stored := {
-            k: v for k, v in saved.as_dict().items() if k in left_out & {*CHANGED_DEFAULTS}
-        }:
+        own = settings_of(part)
+        changed = {
+            name for mark in CHANGED_DEFAULTS if mark in own for name in CHANGED_DEFAULTS[mark]
+        }
+        left_out = changed - arguments_of(part).keys()
+        if stored := {k: v for k, v in saved.as_dict().items() if k in left_out}:
             part.settings = replace(part.settings, **stored)
     if saved.view == "raw" and family.spec.view is None:  # before actions were scaled to bounds
         family.spec = family.spec.through(RawView)
         for policy in (getattr(part, "policy", None) for part in parts):
             if isinstance(policy, Policy):
-                policy.view = family.spec.view
+                policy.spec, policy.view = family.spec, family.spec.view
     family = family.unwrapped
     if family.revision and "revision" not in arguments_of(family):
         family.revision = saved.env_revision or 1
+
+
+def share_view(policy: Policy, family: TaskFamily) -> TaskFamily:
+    """The family that a run records, which must have the view that its policy acts through.
+
+    A policy that was built with a view keeps it, and any other takes the family's.
+    """
+    if (view := policy.spec.view) and view is not family.spec.view:
+        family = copy.copy(family)
+        family.spec = family.spec.through(type(view), **view.arguments)
+    policy.spec.require_fit(family.spec)
+    policy.spec, policy.view = family.spec, View.of(family.spec)
+    return family
 
 
 def require_same_run(current: Config, checkpoint: Checkpoint) -> None:

@@ -63,7 +63,7 @@ class PEARLAgent(Agent):
 
     def actor(self, deterministic: bool = False) -> Actor:
         if deterministic and self.encoder.revision == 1:
-            return self.policy.mode_actor()
+            return self.repeatable_actor()
         policy, belief, contexts = self.policy, self.belief, None
 
         @torch.inference_mode()
@@ -76,6 +76,9 @@ class PEARLAgent(Agent):
             return (actions.mode() if deterministic else actions.sample(rng)).numpy()
 
         return draw
+
+    def repeatable_actor(self) -> Actor:
+        return self.policy.mode_actor()
 
     def observe(self, episodes: EpisodeBatch) -> None:
         self._observed = [*self._observed, episodes]

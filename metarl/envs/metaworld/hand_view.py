@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from metarl.envs.metaworld.features import NEAR, SIZE, require_metaworld
+from metarl.errors import UsageError
 from metarl.spec import EnvSpec
 from metarl.views import UNBOUNDED, Array, View, constant, library_of
 
@@ -37,6 +38,10 @@ class HandView(View):
     def __init__(self, source: EnvSpec, frames: bool = True, slope: bool = True) -> None:
         require_metaworld(source, "hand")
         super().__init__(source)
+        if not (isinstance(frames, bool) and isinstance(slope, bool)):
+            raise UsageError(
+                f"frames and slope must be true or false, not {frames!r} and {slope!r}"
+            )
         self._draws_frames, self.observes_rewards = frames, slope
         self._plan = _plan(np.zeros((1, 5)))
         self.size = 23 + 8 * slope + source.observation_size - SIZE
