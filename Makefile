@@ -15,7 +15,7 @@ STUDIES := ml10 ml10-features ml10-plain ml45 ml1-reach ml1-reach-plain ml1-push
 report = $(BIN)/metarl report $(2) --out results/$(1)/report.md && \
 	$(BIN)/metarl plot $(2) --out results/$(1)/curves.png
 
-.PHONY: help install test test-quick test-long test-versions lint bench results rerun report animation
+.PHONY: help install test test-quick test-long test-versions lint bench bench-defaults results rerun report animation
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z0-9%-]+:.*## / { sub(/%/, "<name>", $$1); printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -45,6 +45,9 @@ test-long: $(TOOLS) ## compare all 50 Meta-World classes with stock, over whole 
 
 bench: $(TOOLS) ## measure speed and memory beside garage, stock Meta-World and peers (20 minutes)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-defaults: $(RUNTIME) ## train every method with no flags, and fail if one collapses
+	$(BIN)/python -m benchmarks.defaults $(ARGS)
 
 results: $(RUNTIME) ## train the runs that results/ lacks, or those that start with ARGS
 	$(BIN)/python -m benchmarks.learning run $(ARGS)

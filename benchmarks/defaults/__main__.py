@@ -7,8 +7,10 @@ Runs go to runs/defaults, and an interrupted benchmark continues.
 
 import argparse
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import sem
 from tabulate import tabulate
 
 import metarl
@@ -33,11 +35,31 @@ def returns(history: list[dict], prefix: str = "") -> np.ndarray:
     return np.nanmean([[row.get(name, np.nan) for name in columns] for row in history], axis=1)
 
 
-def course(folder: Path) -> tuple[float, float, float]:
-    """The untrained return, and the best and the last mean of `WINDOW` adapted ones."""
+class Course(NamedTuple):
+    untrained: float
+    best: float  # mean of `WINDOW` successive adapted returns
+    last: float
+    noise: float  # the standard error of a difference between two such means
+
+    @property
+    def lost(self) -> float:
+        return (self.best - self.last) / (self.best - self.untrained)
+
+    @property
+    def verdict(self) -> str:
+        """Where nothing can be gained, as for one policy on opposite goals, a loss is noise."""
+        if 0 <= self.lost <= MOST_LOST:
+            return "holds"
+        return "noise" if self.best - self.last <= 2 * self.noise else "COLLAPSES"
+
+
+def course(folder: Path) -> Course:
     history = metarl.load_run(folder, simulator=False).history
-    means = np.convolve(returns(history), np.full(WINDOW, 1 / WINDOW), "valid")
-    return returns(history[:1], "PreAdaptation/")[0], means.max(), means[-1]
+    adapted = returns(history)
+    means = np.convolve(adapted, np.full(WINDOW, 1 / WINDOW), "valid")
+    best = adapted[means.argmax() :][:WINDOW]
+    noise = np.hypot(sem(best), sem(adapted[-WINDOW:]))
+    return Course(returns(history[:1], "PreAdaptation/")[0], means.max(), means[-1], noise)
 
 
 def main() -> None:
@@ -51,14 +73,12 @@ def main() -> None:
         if failures := metarl.sweep(ROOT / algo, grid, workers=arguments.workers):
             raise SystemExit(failures)
         for folder in sorted((ROOT / algo).glob("*/seed-*")):
-            first, best, last = course(folder)
-            lost = (best - last) / (best - first)
-            rows.append(
-                [algo, folder.parent.name.split("-")[-1], folder.name, first, best, last, lost]
-            )
-    headings = ["method", "environment", "seed", "untrained", "best", "last", "gain lost"]
+            run = course(folder)
+            names = [algo, folder.parent.name.split("-")[-1], folder.name.removeprefix("seed-")]
+            rows.append([*names, run.untrained, run.best, run.last, run.lost, run.verdict])
+    headings = ["method", "environment", "seed", "untrained", "best", "last", "gain lost", ""]
     print(tabulate(rows, headings, "github", floatfmt=(*[".3g"] * 6, ".1%")))
-    if not all(0 <= row[-1] <= MOST_LOST for row in rows):
+    if any(row[-1] == "COLLAPSES" for row in rows):
         raise SystemExit(f"a run ended more than {MOST_LOST:.0%} of its gain below its best")
 
 
