@@ -216,6 +216,7 @@ EVALUATIONS: dict[str, dict[str, Settings]] = {
     "ml10/": {
         "evaluation": {"goals": 20},
         "evaluation-val": {"split": "val", "goals": 3},
+        "evaluation-val-gradient-step": {"split": "val", "goals": 3, "tries": 0},
         "evaluation-train": {"split": "train", "goals": 5},
     },
     "ml10-": {name: arguments | _SCORED_ALIKE for name, arguments in _ML10_TESTS.items()},
