@@ -40,6 +40,7 @@ class Course(NamedTuple):
     best: float  # mean of `WINDOW` successive adapted returns
     last: float
     noise: float  # the standard error of a difference between two such means
+    untrained_noise: float  # and that of the untrained return
 
     @property
     def lost(self) -> float:
@@ -47,9 +48,11 @@ class Course(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        """Where nothing can be gained, as for one policy on opposite goals, a loss is noise."""
+        """One policy for opposite goals gains nothing, and so has nothing to lose."""
         if 0 <= self.lost <= MOST_LOST:
             return "holds"
+        if self.best - self.untrained <= 2 * self.untrained_noise:
+            return "no gain"
         return "noise" if self.best - self.last <= 2 * self.noise else "COLLAPSES"
 
 
@@ -59,7 +62,8 @@ def course(folder: Path) -> Course:
     means = np.convolve(adapted, np.full(WINDOW, 1 / WINDOW), "valid")
     best = adapted[means.argmax() :][:WINDOW]
     noise = np.hypot(sem(best), sem(adapted[-WINDOW:]))
-    return Course(returns(history[:1], "PreAdaptation/")[0], means.max(), means[-1], noise)
+    first = history[0]["Average/StdReturn"] / history[0]["Average/NumEpisodes"] ** 0.5
+    return Course(returns(history[:1], "PreAdaptation/")[0], means.max(), means[-1], noise, first)
 
 
 def main() -> None:

@@ -90,7 +90,7 @@ class PEARL(MetaAlgorithm):
         self.networks = nn.ModuleDict({name: getattr(self, name) for name in names})
         self._actor_parameters = [*policy.network.parameters(), *self.scalars.values()]
         self._critic_parameters = [*self.critics.parameters(), *self.encoder.parameters()]
-        self._target_pairs = list(self.targets.parameters()), list(self.critics.parameters())
+        self._target_pairs: Any = list(self.targets.parameters()), list(self.critics.parameters())
         learned = [*self._actor_parameters, *self._critic_parameters]
         self.optimizer = torch.optim.Adam(learned, self.settings.learning_rate, fused=True)
         self.replay = Replay(self.settings.replay_steps)
