@@ -152,7 +152,8 @@ class PEARL(MetaAlgorithm):
         actor_loss.backward(inputs=self._actor_parameters)
         self.optimizer.step()
         with torch.no_grad():
-            torch._foreach_lerp_(*self._target_pairs, TARGET_RATE)
+            targets, critics = self._target_pairs
+            torch._foreach_lerp_(targets, critics, TARGET_RATE)
         figures = {
             "CriticLoss": error,
             "BeliefKL": kls.mean(),
