@@ -35,7 +35,8 @@ def final_test(
     tasks = evaluator.draw_tasks(family, stream, evaluator.settings.final_test_goals, split)
     with tqdm(total=len(tasks), desc=f"Goals ({split})", leave=False) as bar:
         result = evaluator.evaluate(algo, mapper, tasks, stream, steps=steps, on_result=bar.update)
-    tries, caveats = min(evaluator.settings.tries, evaluator.adaptation_episodes(algo)), []
+    episodes = evaluator.adaptation_episodes(algo)
+    tries, caveats = min(evaluator.settings.tries, episodes), []
     agent = algo.agent()
     if agent.policy.view.observes_rewards or isinstance(agent.actor(), ListeningActor):
         caveats.append("The policy observes rewards, also while it is scored.")
@@ -44,7 +45,7 @@ def final_test(
             f"Of a step's adaptation episodes, {tries} are whole, deterministic tries, which rely "
             "on a task fixing its start."
         )
-        if tries == evaluator.adaptation_episodes(algo):
+        if tries == episodes:
             caveats.append("No episode is left for the method's own adaptation step.")
     if split != "train" and _also_train(family, tasks, algo.settings.meta_batch_size, iterations):
         caveats.append(f"Training draws {split} tasks too, so they are not held out.")
@@ -53,7 +54,7 @@ def final_test(
         "seed": seed,
         "iterations": iterations,
         "inner_steps": algo.settings.inner_steps,
-        "adaptation_episodes": evaluator.adaptation_episodes(algo),
+        "adaptation_episodes": episodes,
         "adaptation_length": evaluator.adaptation_length(algo),
         "test_episodes": evaluator.settings.test_episodes,
         "tries": tries,

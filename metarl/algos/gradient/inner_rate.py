@@ -35,10 +35,11 @@ def calibrate(learner: Learner, batches: Sequence[EpisodeBatch]) -> None:
         learner.inner_lr *= _factor_towards(FIRST_KL, kl)
     # The steps saturate the network, as a context can, and α would get no gradient. Go back to
     # where the KL grows nearly as α².
+    kl = mean_kl()
     for _ in range(100):
-        kl = mean_kl()
         learner.inner_lr /= 2
-        if mean_kl() <= kl / 3:
+        previous, kl = kl, mean_kl()
+        if kl <= previous / 3:
             return
 
 

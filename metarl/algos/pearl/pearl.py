@@ -104,8 +104,10 @@ class PEARL(MetaAlgorithm):
         pool = runner.fixed_tasks(settings.training_tasks)
         # Every task starts with episodes of the untrained policy, which range widely.
         count = settings.meta_batch_size if self.visits else len(pool)
-        turn = torch.randperm(len(pool))[:count].tolist() if settings.pearl_revision > 1 else []
-        turn = turn or [(self.visits + i) % len(pool) for i in range(count)]
+        if settings.pearl_revision > 1:
+            turn = torch.randperm(len(pool))[:count].tolist()
+        else:
+            turn = [(self.visits + i) % len(pool) for i in range(count)]
         trials = runner.run_trials(self.agent(), [pool[i] for i in turn])
         with runner.timer("Update"), single_threaded():
             self.replay.add({i: t.batches for i, t in zip(turn, trials, strict=True)}, runner.shelf)
