@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from metarl.algos import ALGORITHMS
-from metarl.algos.gradient.maml import META_OPTIMIZERS
 from metarl.store.run_folder import EVENTS
 from tests.experiment.outcomes import outcome, read_events, read_rows
+from tests.experiment.stateful_cases import CASES, STATEFUL
 from tests.experiment.tiny_runs import (
     metarl,
     python,
@@ -19,17 +18,6 @@ from tests.experiment.tiny_runs import (
 
 pytestmark = pytest.mark.slow
 
-STATEFUL = ["--learn-inner-lr", "--normalize-observations", "--evaluate-every", "3"]
-STATEFUL += ["--meta-batch-size", "2", "--test-goals", "1", "--final-test-goals", "1"]
-SMALL_REPLAY = ["--updates", "3", "--replay-steps", "150", "--training-tasks", "6"]
-CASES = {
-    **{algo: ["--algo", algo, *STATEFUL] for algo in ALGORITHMS},
-    "pearl": ["--algo", "pearl", *SMALL_REPLAY, *STATEFUL],
-    **{name: ["--meta-optimizer", name, *STATEFUL] for name in META_OPTIMIZERS if name != "trpo"},
-    "two-steps": ["--inner-steps", "2", "--fisher-subsample", "0.5", "--covariance", "full"],
-    # Large enough for torch to split a sum between threads, if it were allowed to.
-    "wide": ["--hidden-sizes", "64", "--episodes-per-task", "400", "--algo", "maml"],
-}
 # Starting workers costs seconds, so here --workers sets only the threads of the update.
 RESUME_ALL = """
 import sys

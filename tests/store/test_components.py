@@ -68,12 +68,3 @@ def test_a_numpy_integer_is_a_seed():
     first = torch.rand(1)
     set_seed(3)
     assert torch.rand(1) == first
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("optimizer", ["trpo", "ppo", "projection"])
-def test_a_run_trains_and_resumes_on_cuda_and_loads_on_the_cpu(tmp_path, optimizer):
-    flags = [*FLAGS.split(), "--meta-optimizer", optimizer, "--normalize-observations"]
-    assert main(["train", "navigation", *flags, "--device", "cuda", "--out", str(tmp_path)]) == 0
-    assert main(["resume", str(tmp_path), "--iterations", "2", "--device", "cuda"]) == 0
-    assert load_run(tmp_path).adapt((0.1, 0.2))(torch.zeros(1, 2)).mean.isfinite().all()
