@@ -20,6 +20,7 @@ from .analysis.gradients import exact_gradients as exact_gradients
 from .analysis.gradients import sampled_gradients as sampled_gradients
 from .analysis.plots import plot as plot
 from .analysis.tidy import tidy as tidy
+from .config.presets import preset_for as preset_for
 from .divergences import categorical_kl as categorical_kl
 from .divergences import gaussian_kl as gaussian_kl
 from .envs.adapters.task_update import SetTaskUpdate as SetTaskUpdate
@@ -37,13 +38,6 @@ from .errors import UsageError as UsageError
 from .evaluation.meta_evaluator import MetaEvaluator as MetaEvaluator
 from .evaluation.metaworld_agent import MetaWorldAgent as MetaWorldAgent
 from .evaluation.trained_run import TrainedRun as TrainedRun
-from .evaluation.trained_run import load_run as load_run
-from .experiment.context import ExperimentContext as ExperimentContext
-from .experiment.context import wrap_experiment as wrap_experiment
-from .experiment.launch import train as train
-from .experiment.presets import preset_for as preset_for
-from .experiment.runner import LocalRunner as LocalRunner
-from .experiment.sweeps import sweep as sweep
 from .inputs.settings import Settings as Settings
 from .inputs.settings import setting as setting
 from .optimizers import ConjugateGradientOptimizer as ConjugateGradientOptimizer
@@ -72,6 +66,12 @@ from .projections import EntropyProjectionLayer as EntropyProjectionLayer
 from .projections import FrobeniusProjectionLayer as FrobeniusProjectionLayer
 from .projections import KLProjectionLayer as KLProjectionLayer
 from .projections import WassersteinProjectionLayer as WassersteinProjectionLayer
+from .runs.context import ExperimentContext as ExperimentContext
+from .runs.context import wrap_experiment as wrap_experiment
+from .runs.launch import train as train
+from .runs.loading import load_run as load_run
+from .runs.runner import LocalRunner as LocalRunner
+from .runs.sweeps import sweep as sweep
 from .sampling.agent import Agent as Agent
 from .sampling.trials import Trial as Trial
 from .seeding import set_seed as set_seed

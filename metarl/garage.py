@@ -10,8 +10,8 @@ import torch
 
 import metarl
 from metarl.errors import UsageError, note
-from metarl.experiment.context import ExperimentContext
 from metarl.inputs.settings import checked
+from metarl.runs.context import ExperimentContext
 from metarl.sampling.choice import usable_cores
 from metarl.seeding import generator
 

@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 from metarl.cli import main
-from metarl.experiment.config import BUILT_IN
+from metarl.config.resolving import BUILT_IN
+from metarl.config.schema import RunSettings
 from metarl.inputs.settings import flag
-from metarl.store.config import RunSettings
 from tests.experiment.processes import wait_until
 from tests.experiment.tiny_runs import python
 

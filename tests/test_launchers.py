@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from metarl import load_run
-from metarl.experiment.presets import PRESETS
+from metarl.config.presets import PRESETS
 from tests.experiment.tiny_runs import metarl, without_curves
 
 ROOT = Path(__file__).parents[1]

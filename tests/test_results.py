@@ -12,11 +12,11 @@ from benchmarks.learning.overview import overview
 from benchmarks.learning.studies import all_runs
 from benchmarks.learning.training import Run, deflate, finish_all, round_log, shorten_evaluation
 from metarl import load_run
-from metarl.experiment import sweeps
-from metarl.experiment.config import resolve_config
+from metarl.config.resolving import resolve_config
+from metarl.config.schema import read_config
+from metarl.runs import sweeps
+from metarl.runs.checkpoints import load_tensors
 from metarl.sampling.mapper import InProcessMapper
-from metarl.store.checkpoints import load_tensors
-from metarl.store.config import read_config
 from tests.experiment.tiny_runs import contents, without_curves
 
 ROOT = Path(__file__).parents[1]

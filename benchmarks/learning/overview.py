@@ -17,8 +17,8 @@ from metarl.envs.locomotion import LOCOMOTION_NAMES
 from metarl.evaluation.intervals import student
 from metarl.evaluation.summary import ACTIONS
 from metarl.inputs.json_files import read_json
-from metarl.logs.csv_reader import STEPS
-from metarl.logs.curves import SPLITS
+from metarl.runs.logs.csv_reader import STEPS
+from metarl.runs.logs.curves import SPLITS
 from metarl.scoring.text_tables import markdown_table
 from metarl.seeding import Stream
 

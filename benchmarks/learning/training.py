@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from metarl import load_run
-from metarl.experiment.config import resolve_config
-from metarl.experiment.sweeps import PlannedRun, run_all
+from metarl.config.resolving import resolve_config
 from metarl.inputs.json_files import read_json
+from metarl.runs import run_folder
+from metarl.runs.sweeps import PlannedRun, run_all
 from metarl.sampling.choice import usable_cores
-from metarl.store import run_folder
 
 # A run is made here and then moved, so that its folder is either finished or absent.
 UNFINISHED = Path("runs/unfinished")

@@ -15,13 +15,13 @@ from benchmarks.speed.instruments import FreshProcess
 from benchmarks.speed.table import Row, cost, speedup
 from benchmarks.speed.workload import Workload, build_models
 from metarl import LocalRunner, MetaEvaluator
+from metarl.config.schema import MetaTestSettings
 from metarl.envs.base import Task
 from metarl.envs.registry import make_family
-from metarl.logs.run_log import SECONDS_BETWEEN_CURVES
 from metarl.policies import GaussianMLPPolicy
+from metarl.runs.logs.run_log import SECONDS_BETWEEN_CURVES
 from metarl.sampling import workers
 from metarl.sampling.mapper import Job
-from metarl.store.config import MetaTestSettings
 
 SHARES = 7  # of a run, each with one meta-test
 START, REST, TESTS, WAITING = "start", "the rest", "meta-tests", "workers waiting"
@@ -42,9 +42,9 @@ PARTS = {
     "correction": [f"metarl.algos:SGMRL.{f}" for f in ("annotate", "measure", "corrections")],
     "meta-update": ["metarl.algos:SGMRL.train_once"],
     TESTS: ["metarl:MetaEvaluator.evaluate"],
-    "logging": [f"metarl.logs.run_log:RunLog.{f}" for f in ("end_row", "write_row")],
-    PLOTS: ["metarl.logs.run_log:RunLog.draw_curves"],
-    "checkpoint": ["metarl.experiment.runner:save_checkpoint"],
+    "logging": [f"metarl.runs.logs.run_log:RunLog.{f}" for f in ("end_row", "write_row")],
+    PLOTS: ["metarl.runs.logs.run_log:RunLog.draw_curves"],
+    "checkpoint": ["metarl.runs.runner:save_checkpoint"],
     REST: [],
 }
 

@@ -11,7 +11,7 @@ from benchmarks.speed.table import Row, cost, megabytes, speedup
 from benchmarks.speed.workload import SEED, Workload, warm_up
 from metarl.algos.gradient.samples import TaskSample
 from metarl.algos.rl2 import RL2Agent
-from metarl.experiment.presets import preset_for
+from metarl.config.presets import preset_for
 from metarl.policies import ListeningActor, Policy
 from metarl.policies.base import Actor
 from metarl.policies.recurrent import RecurrentPolicy

@@ -9,15 +9,15 @@ import torch
 
 from benchmarks.learning.studies import PLAIN
 from metarl.algos import MAML
+from metarl.config.building import build_algorithm
+from metarl.config.presets import PRESETS
+from metarl.config.resolving import resolve_config
+from metarl.config.schema import Config
 from metarl.envs.base import Task, TaskFamily
 from metarl.envs.metaworld import MetaWorldFamily
 from metarl.envs.metaworld.tasks import HORIZON
 from metarl.envs.registry import make_family
-from metarl.experiment.config import resolve_config
-from metarl.experiment.presets import PRESETS
-from metarl.store.checkpoints import load_checkpoint
-from metarl.store.components import build_algorithm
-from metarl.store.config import Config
+from metarl.runs.checkpoints import load_checkpoint
 
 SEED = (1,)
 TRAINED = Path(__file__).parents[2] / "results/ml10-plain/maml/seed-1"

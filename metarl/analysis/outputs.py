@@ -6,7 +6,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from metarl.errors import UsageError
-from metarl.store import run_folder
+from metarl.runs import run_folder
 
 
 def prepare_output(path: Path, suffixes: Collection[str] = (), inputs: Iterable[Path] = ()) -> None:

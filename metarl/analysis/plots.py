@@ -16,8 +16,8 @@ from metarl.analysis.run_results import Cohort, class_names, cohorts
 from metarl.analysis.runs import Comparison, LoggedRun, compare
 from metarl.errors import UsageError, note, unknown_choice
 from metarl.inputs.settings import checked
-from metarl.logs.curves import PANELS, SPLITS, curves_height, draw_curves, with_final_test
-from metarl.logs.figures import WIDTH, add_legend, colour, saved_figure
+from metarl.runs.logs.curves import PANELS, SPLITS, curves_height, draw_curves, with_final_test
+from metarl.runs.logs.figures import WIDTH, add_legend, colour, saved_figure
 
 SUFFIXES = (".png", ".svg", ".pdf")
 # Beyond this, the names are those of single tasks, and would not fit.

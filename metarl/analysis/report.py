@@ -12,8 +12,8 @@ from metarl.analysis.statistics import interquartile_mean, probability_of_improv
 from metarl.errors import note, unknown_choice
 from metarl.evaluation.intervals import Estimate
 from metarl.evaluation.summary import ACTIONS
-from metarl.logs.csv_reader import STEPS
-from metarl.logs.curves import MEASURES, SPLITS
+from metarl.runs.logs.csv_reader import STEPS
+from metarl.runs.logs.curves import MEASURES, SPLITS
 from metarl.scoring.text_tables import format_number
 
 STYLES = {"AverageReturn": ".2f", "SuccessRate": ".1%"}

@@ -10,7 +10,7 @@ from typing import Any
 from pylatexenc.latexencode import unicode_to_latex
 
 from metarl.analysis.report import Report, Table
-from metarl.logs.csv_writer import escape
+from metarl.runs.logs.csv_writer import escape
 from metarl.scoring.text_tables import markdown_table
 
 _INTERVALS = "Brackets are 95% intervals over seeds."

@@ -14,8 +14,9 @@ from metarl.analysis.runs import LoggedRun
 from metarl.errors import UsageError
 from metarl.evaluation.intervals import Estimate, student, success_over_seeds
 from metarl.inputs.json_files import read_json
-from metarl.logs.csv_reader import ITERATION
-from metarl.logs.protocol import Protocol
+from metarl.runs.logs.csv_reader import ITERATION
+from metarl.runs.logs.protocol import Protocol
+from metarl.runs.run_folder import evaluation_path
 from metarl.scoring.columns import (
     BEFORE,
     HELD_OUT,
@@ -25,7 +26,6 @@ from metarl.scoring.columns import (
     class_of,
     column_name,
 )
-from metarl.store.run_folder import evaluation_path
 
 # A policy's scores by task class, None being all classes, and then by measure, NaN if not measured.
 # Beside the measures is the number of "tasks" that they rest on.

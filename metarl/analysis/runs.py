@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from metarl.config.schema import Config, RunnerSettings, read_config
 from metarl.envs.settings import EnvSettings
 from metarl.errors import UsageError, note, unknown_choice
-from metarl.logs.csv_reader import Progress, read_progress
-from metarl.store.config import Config, RunnerSettings, read_config
-from metarl.store.run_folder import CONFIG, PROGRESS
+from metarl.runs.logs.csv_reader import Progress, read_progress
+from metarl.runs.run_folder import CONFIG, PROGRESS
 
 # These change neither what is learned nor what a test measures, other than by chance.
 _INCIDENTAL = {

@@ -7,8 +7,8 @@ from typing import Any
 
 from metarl.analysis.run_results import read_result
 from metarl.analysis.runs import LoggedRun, compare
-from metarl.logs.csv_reader import ITERATION
-from metarl.logs.curves import SPLITS
+from metarl.runs.logs.csv_reader import ITERATION
+from metarl.runs.logs.curves import SPLITS
 
 
 def tidy(*paths: str | os.PathLike[str], final: bool = False) -> list[dict[str, Any]]:

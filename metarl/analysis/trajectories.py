@@ -10,8 +10,9 @@ from metarl.analysis.runs import Comparison, LoggedRun
 from metarl.envs.base import Task
 from metarl.envs.points import PointFamily
 from metarl.errors import UsageError
-from metarl.evaluation.trained_run import TrainedRun, load_run
-from metarl.logs.figures import add_legend, saved_figure
+from metarl.evaluation.trained_run import TrainedRun
+from metarl.runs.loading import load_run
+from metarl.runs.logs.figures import add_legend, saved_figure
 from metarl.scoring.text_tables import format_number
 
 _GOALS, _PATHS = 4, 10

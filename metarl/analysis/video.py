@@ -10,15 +10,15 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from metarl.analysis.filming import Film, film
+from metarl.config.schema import MetaTestSettings
 from metarl.envs.base import Split, Task
 from metarl.envs.gl_probe import require_gl
 from metarl.envs.metaworld import MetaWorldFamily
 from metarl.envs.metaworld.tasks import VERSION_SUFFIX
 from metarl.errors import UsageError, unknown_choice
 from metarl.evaluation.trained_run import TrainedRun
+from metarl.runs.run_folder import write_atomically
 from metarl.scoring.text_tables import format_number
-from metarl.store.config import MetaTestSettings
-from metarl.store.run_folder import write_atomically
 
 # In pixels.
 _SIDE, _GAP, _HEADER = 320, 6, 64

@@ -8,7 +8,7 @@ from metarl import __version__
 from metarl.cli import comparing, evaluating, gradients, sweeping, training
 from metarl.cli.flags import Parser
 from metarl.errors import RunError, UsageError, note, refusing_exit
-from metarl.experiment.interruption import exiting_on_signals
+from metarl.runs.interruption import exiting_on_signals
 from metarl.streams import surviving_closed_pipes
 
 

@@ -98,7 +98,7 @@ def report(
     from metarl.analysis.report import make_report
     from metarl.analysis.report_formats import FORMATS
     from metarl.analysis.runs import compare
-    from metarl.store.run_folder import write_atomically
+    from metarl.runs.run_folder import write_atomically
 
     tables = make_report(compare(paths, dict(label)), against, all_tables)
     if out is None:

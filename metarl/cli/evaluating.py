@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from metarl.cli.flags import add_command, add_settings
+from metarl.config.schema import RunSettings
 from metarl.envs.settings import Split
 from metarl.errors import UsageError
-from metarl.store.config import RunSettings
 
 _BEST_HELP = "use the weights that scored highest on val"
 _OTHER_TEST = ("best", "benchmark", "env_args", "max_episode_length", "inner_lr")
@@ -79,8 +79,8 @@ def evaluate(
     Whatever is left out is as in the test that ended the run.
     """
     from metarl.evaluation.summary import format_summary
-    from metarl.evaluation.trained_run import load_run
-    from metarl.store.run_folder import EVALUATION, evaluation_path, stored_evaluation, write_json
+    from metarl.runs.loading import load_run
+    from metarl.runs.run_folder import EVALUATION, evaluation_path, stored_evaluation, write_json
 
     if save and options.keys() & _OTHER_TEST:
         raise UsageError("--save is for the run's own test: keep this one with --json > FILE")
@@ -110,7 +110,7 @@ def video(folder: Path, out: Path = Path("video.gif"), **options: Any) -> None:
     from metarl.analysis.opengl import choose_backend, explaining_missing_gl
     from metarl.analysis.outputs import prepare_output
     from metarl.analysis.video import save_video
-    from metarl.evaluation.trained_run import load_run
+    from metarl.runs.loading import load_run
 
     choose_backend()
     with explaining_missing_gl():
@@ -123,8 +123,8 @@ def video(folder: Path, out: Path = Path("video.gif"), **options: Any) -> None:
 def export(folder: Path, out: Path = Path("policy.pt2"), best: bool = False) -> None:
     """Write the unadapted policy to a file that runs with torch alone."""
     from metarl.analysis.outputs import prepare_output
-    from metarl.evaluation.trained_run import load_run
     from metarl.policies.export import export_policy
+    from metarl.runs.loading import load_run
 
     run = load_run(folder, best=best, simulator=False)
     prepare_output(out, (".pt2",))

@@ -27,9 +27,9 @@ def add_commands(commands: Any) -> None:
 
 def _add_sampling_settings(parser: Parser, arguments: Sequence[str]) -> None:
     from metarl.algos.gradient.settings import MAMLSettings, OuterStepSettings
+    from metarl.config.schema import RunSettings
     from metarl.envs.settings import EnvSettings
     from metarl.policies.mlp import PolicySettings
-    from metarl.store.config import RunSettings
 
     names = [*EnvSettings.kinds(), *MAMLSettings.kinds(), *PolicySettings.kinds()]
     names = [name for name in names if name not in {"benchmark", *OuterStepSettings.kinds()}]

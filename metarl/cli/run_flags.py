@@ -7,7 +7,7 @@ from typing import Any
 from metarl.algos import find_algorithm
 from metarl.algos.gradient.settings import CORRECTION_SETTINGS
 from metarl.cli.flags import Parser, add_settings
-from metarl.experiment.config import BUILT_IN, groups_for, resolve_config
+from metarl.config.resolving import BUILT_IN, groups_for, resolve_config
 from metarl.inputs.settings import Settings
 
 EVERYDAY = (

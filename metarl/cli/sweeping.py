@@ -30,7 +30,7 @@ def sweep(out: Path, config: Path | None = None, **flags: Any) -> int:
     Commas separate the values of any setting. The same command continues an interrupted sweep,
     and skips what is finished. --workers is the cores for all runs together.
     """
-    from metarl.experiment import sweeps
+    from metarl.runs import sweeps
 
     grid = _grid(flags, config)
     machine = {name: grid.pop(name) for name in _MACHINE if name in grid}
@@ -41,7 +41,7 @@ def sweep(out: Path, config: Path | None = None, **flags: Any) -> int:
 
 def _add_swept_settings(parser: Parser, arguments: Sequence[str]) -> None:
     from metarl.cli.run_flags import add_run_flags
-    from metarl.experiment.sweeps import combinations_of
+    from metarl.runs.sweeps import combinations_of
 
     def runs(flags: dict[str, Any]) -> list[dict[str, Any]]:
         file = flags.pop("config", None)
@@ -53,7 +53,7 @@ def _add_swept_settings(parser: Parser, arguments: Sequence[str]) -> None:
 
 
 def _grid(flags: Mapping[str, Any], file: Path | None) -> dict[str, list[Any]]:
-    from metarl.experiment.config import BUILT_IN
+    from metarl.config.resolving import BUILT_IN
 
     groups = [*BUILT_IN, *_groups(flags, file)]
     kinds = {name: kind for group in groups for name, kind in group.kinds().items()}
@@ -63,7 +63,7 @@ def _grid(flags: Mapping[str, Any], file: Path | None) -> dict[str, list[Any]]:
 
 def _groups(flags: Mapping[str, Any], file: Path | None) -> list[Any]:
     """The settings of every algorithm and policy in the sweep."""
-    from metarl.experiment.config import groups_for
+    from metarl.config.resolving import groups_for
 
     names = _read_grid(file, {}) if file else {}
     names |= {key: flags[key].split(",") for key in ("algo", "policy") if key in flags}
@@ -72,7 +72,7 @@ def _groups(flags: Mapping[str, Any], file: Path | None) -> list[Any]:
 
 
 def _read_grid(file: Path, kinds: Mapping[str, Any]) -> dict[str, list[Any]]:
-    from metarl.experiment.config import stored_settings
+    from metarl.config.resolving import stored_settings
 
     def is_swept(name: str, value: Any) -> bool:
         if typing.get_origin(kinds.get(name)) is tuple:  # whose single value is a list already
@@ -88,7 +88,7 @@ def _split(given: Any, kind: Any) -> list[Any]:
     kinds = alternatives(kind)
     origin = typing.get_origin(kinds[0])
     if origin is dict:
-        from metarl.experiment.sweeps import combinations_of
+        from metarl.runs.sweeps import combinations_of
 
         return combinations_of({name: _split_data(text) for name, text in given.items()})
     if origin is tuple:

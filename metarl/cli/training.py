@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from metarl.cli.flags import Parser, add_command, add_settings
+from metarl.config.schema import RunSettings
 from metarl.errors import note
-from metarl.store.config import RunSettings
 
 
 def add_commands(commands: Any) -> None:
@@ -32,7 +32,7 @@ def add_commands(commands: Any) -> None:
 def _add_run_settings(parser: Parser, arguments: Sequence[str]) -> None:
     """The flags depend on the algorithm and the policy, so those two are read first."""
     from metarl.cli.run_flags import add_run_flags
-    from metarl.experiment.config import given_settings, groups_for
+    from metarl.config.resolving import given_settings, groups_for
 
     def settings(flags: dict[str, Any]) -> dict[str, Any]:
         file = flags.pop("config", None)
@@ -44,7 +44,7 @@ def _add_run_settings(parser: Parser, arguments: Sequence[str]) -> None:
 
 def train(config: Path | None = None, out: Path | None = None, **flags: Any) -> None:
     """Meta-train a policy."""
-    from metarl.experiment.launch import launch
+    from metarl.runs.launch import launch
 
     launch(flags, config, out)
 
@@ -54,9 +54,9 @@ def resume(folder: Path, iterations: int | None = None, **flags: Any) -> int:
 
     --workers, --device and --ray-address describe this machine, so the run's own do not carry over.
     """
-    from metarl.experiment.runner import LocalRunner
-    from metarl.experiment.sweeps import resume_tree
-    from metarl.store.run_folder import CHECKPOINT
+    from metarl.runs.run_folder import CHECKPOINT
+    from metarl.runs.runner import LocalRunner
+    from metarl.runs.sweeps import resume_tree
 
     runner = LocalRunner(folder, **flags)
     if folder.is_dir() and not (folder / CHECKPOINT).exists():
@@ -77,7 +77,7 @@ def report_failures(failures: Mapping[Path, str], root: Path) -> int:
 
 def check(benchmark: str, **options: Any) -> int:
     """List all that keeps an environment from training, and test that tasks and seeds repeat."""
-    from metarl.experiment.checking import check_environment
+    from metarl.envs.checking import check_environment
 
     faults = check_environment(benchmark, options)
     passed = f"{benchmark} fits: its tasks vary, each stays fixed, and a seed repeats."
@@ -89,9 +89,9 @@ def list_choices() -> None:
     """Show the benchmarks and algorithms."""
     from metarl.algos import ALGORITHMS
     from metarl.algos.gradient.maml import META_OPTIMIZERS
+    from metarl.config.presets import UNTUNED
     from metarl.envs.metaworld import CLASS_NAMES
     from metarl.envs.registry import BENCHMARKS
-    from metarl.experiment.presets import UNTUNED
 
     def summaries(classes: dict[Any, Any]) -> dict[str, str]:
         return {name: kind.__doc__.splitlines()[0] for name, kind in classes.items()}

@@ -10,13 +10,13 @@ import psutil
 import torch
 
 from metarl.algos import ALGORITHMS, TrialSettings
+from metarl.config.building import POLICIES
+from metarl.config.schema import Config
 from metarl.errors import UsageError
 from metarl.inputs.settings import flag
 from metarl.policies import CategoricalMLPPolicy, GaussianMLPPolicy, MLPPolicy
 from metarl.sampling.choice import usable_cores
 from metarl.spec import EnvSpec
-from metarl.store.components import POLICIES
-from metarl.store.config import Config
 
 PROCESS_BYTES = 200e6  # an interpreter with torch loaded
 SCORE_BYTES = 500  # of a test's task, at each adaptation step

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from metarl.algos import MetaAlgorithm
+from metarl.config.schema import MetaTestSettings
 from metarl.envs.base import Split, Task, TaskFamily
 from metarl.errors import UsageError
 from metarl.inputs.arguments import RemembersArguments
@@ -18,7 +19,6 @@ from metarl.sampling.tries import Tries
 from metarl.scoring.columns import PREFIXES
 from metarl.scoring.scores import Scores, performance_columns
 from metarl.seeding import Seed
-from metarl.store.config import MetaTestSettings
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from metarl import PEARL, EpisodeBatch, Gaussian, LocalRunner, SquashedPolicy, U
 from metarl.algos.pearl.replay import Replay, Transitions
 from metarl.envs.base import Task
 from metarl.policies.distributions import Squashed
+from metarl.runs.shelf import FolderShelf
 from metarl.sampling.rollout import rollout
-from metarl.store.shelf import FolderShelf
 from tests.algos.toys import Sides
 from tests.experiment.tiny_runs import without_curves
 

@@ -10,8 +10,8 @@ import torch
 from metarl import EpisodeBatch
 from metarl.algos.gradient.leave_one_out import linear_credits, reweighted_credits
 from metarl.algos.gradient.reward_aware_rate import LIMIT, MEMORY, RewardAwareRate
+from metarl.config.resolving import resolve_config
 from metarl.envs.points import Navigation
-from metarl.experiment.config import resolve_config
 from tests.algos.toys import Sides, make_algo, sample, train
 
 MEAN, DEVIATION, SLOPE = 0.1, 0.3, -0.8

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from metarl.cli import main
-from metarl.store.config import Config
+from metarl.config.schema import Config
 
 TINY = (
     "--workers 1 --iterations 1 --meta-batch-size 2 --episodes-per-task 3 --hidden-sizes 8 "

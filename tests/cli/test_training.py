@@ -11,9 +11,9 @@ import pytest
 import torch
 
 from metarl import MAMLSettings, PolicySettings, load_run
+from metarl.config.schema import Config
 from metarl.inputs.settings import alternatives, flag
-from metarl.logs.csv_writer import unescape
-from metarl.store.config import Config
+from metarl.runs.logs.csv_writer import unescape
 from tests.experiment.faulty_envs import OddlyNamed
 from tests.experiment.outcomes import outcome, read_events, read_rows
 from tests.experiment.tiny_runs import (

@@ -13,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from metarl import RunError, UsageError, as_family, make_family
 from metarl.envs.adapters.named import named_family
-from metarl.experiment.checking import check_before_training, check_environment
+from metarl.envs.checking import check_before_training, check_environment
 from tests.envs.playback import play
 from tests.envs.sample_envs import Line, line_with
 from tests.experiment.tiny_runs import refusal

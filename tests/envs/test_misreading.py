@@ -379,7 +379,7 @@ def test_names_that_never_repeat_add_no_columns_without_end(named, monkeypatch):
         def sample_tasks(self, count, rng):
             return [library.Task(str(x), np.zeros(2)) for x in rng.random(count)]
 
-    monkeypatch.setattr("metarl.logs.run_log.MOST_CLASSES", 5)
+    monkeypatch.setattr("metarl.runs.logs.run_log.MOST_CLASSES", 5)
     row = read_rows(train(Path("b"), "--iterations", 4, benchmark=named(Numbered)))[-1]
     assert sum(column.endswith("/MaxReturn") for column in row) <= 5
     assert row["Average/AverageReturn"]

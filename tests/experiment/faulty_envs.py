@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metarl.experiment.checking import check_before_training
+from metarl.envs.checking import check_before_training
 from tests.envs.sample_envs import Line
 
 

@@ -7,8 +7,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from metarl.store.checkpoints import load_checkpoint
-from metarl.store.run_folder import CHECKPOINT
+from metarl.runs.checkpoints import load_checkpoint
+from metarl.runs.run_folder import CHECKPOINT
 from tests.experiment.outcomes import outcome, read_rows
 from tests.experiment.processes import Command
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from tensorboardX.proto.event_pb2 import Event
 
-from metarl.store.checkpoints import load_checkpoint
-from metarl.store.run_folder import EVALUATION, EVENTS, PROGRESS
+from metarl.runs.checkpoints import load_checkpoint
+from metarl.runs.run_folder import EVALUATION, EVENTS, PROGRESS
 
 
 def read_rows(folder: Path) -> list[dict[str, str]]:

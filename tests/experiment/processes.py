@@ -18,7 +18,7 @@ PATIENCE = 300  # seconds
 
 # Commands are forked from a process that has done nothing but import, which saves 4 s each.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["metarl.experiment.runner", "metarl.logs.run_log", "torch._dynamo"])
+_FORKS.set_forkserver_preload(["metarl.runs.runner", "metarl.runs.logs.run_log", "torch._dynamo"])
 
 
 class Command:

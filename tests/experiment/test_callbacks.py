@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import metarl
-from metarl.store.checkpoints import load_checkpoint
+from metarl.runs.checkpoints import load_checkpoint
 from tests.envs.sample_envs import Line
 from tests.experiment.outcomes import outcome, read_rows
 from tests.experiment.tiny_runs import refusal, without_curves

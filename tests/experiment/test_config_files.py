@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from metarl.config.resolving import resolve_config
 from metarl.errors import UsageError
-from metarl.experiment.config import resolve_config
 from tests.experiment.outcomes import outcome
 from tests.experiment.tiny_runs import metarl, train, without_curves
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from metarl.experiment.runner import LocalRunner
+from metarl.runs.checkpoints import load_checkpoint
+from metarl.runs.run_folder import EVENTS
+from metarl.runs.runner import LocalRunner
 from metarl.sampling.mapper import WorkerError
-from metarl.store.checkpoints import load_checkpoint
-from metarl.store.run_folder import EVENTS
 from tests.experiment.outcomes import outcome
 from tests.experiment.tiny_runs import metarl, train, train_arguments, without_curves
 

@@ -12,8 +12,8 @@ import torch
 import metarl as library
 from metarl.errors import UnstableSimulation, note
 from metarl.evaluation.meta_evaluator import MetaTestResult
+from metarl.runs.checkpoints import load_checkpoint
 from metarl.sampling import mapper
-from metarl.store.checkpoints import load_checkpoint
 from tests.experiment.outcomes import outcome
 from tests.experiment.tiny_runs import contents, metarl, refusal, train, without_curves
 
@@ -145,7 +145,7 @@ def test_best_pt_and_the_log_do_not_depend_on_where_a_run_paused(monkeypatch):
 def test_a_resume_loads_the_optimizer_after_the_weights_have_moved(monkeypatch):
     """Another precision stands in for another device: Adam casts its state to both alike."""
     train(RUN, "--algo", "rl2", "--memory-size", 2)
-    monkeypatch.setattr("metarl.experiment.runner.find_device", lambda _: torch.device("meta"))
+    monkeypatch.setattr("metarl.runs.runner.find_device", lambda _: torch.device("meta"))
     monkeypatch.setattr(library.RL2, "to", lambda algo, device: algo.networks.double())
     runner = library.LocalRunner(RUN)
     runner.restore()

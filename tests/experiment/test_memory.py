@@ -6,11 +6,11 @@ import pytest
 
 from benchmarks.soak import compare
 from metarl import GaussianMLPPolicy, UsageError
+from metarl.config.resolving import resolve_config
 from metarl.envs.base import Task
 from metarl.envs.points import Navigation
 from metarl.evaluation.memory import available_memory, least_memory, require_memory
-from metarl.experiment.config import resolve_config
-from metarl.experiment.runner import LocalRunner
+from metarl.runs.runner import LocalRunner
 from metarl.sampling.rollout import rollout
 from metarl.spec import EnvSpec
 from tests.experiment.tiny_runs import train, without_curves
@@ -28,7 +28,7 @@ def test_nothing_piles_up_from_iteration_20_to_200(tmp_path, monkeypatch):
         return sample_tasks(runner, count)
 
     monkeypatch.setattr(LocalRunner, "sample_tasks", measuring)
-    monkeypatch.setattr("metarl.logs.run_log.SECONDS_TO_FIRST_CURVES", float("inf"))
+    monkeypatch.setattr("metarl.runs.logs.run_log.SECONDS_TO_FIRST_CURVES", float("inf"))
     with without_curves():
         train(tmp_path, "--iterations", 201, "--evaluate-every", 5, "--meta-batch-size", 1)
     objects, resident, files = (late - early for early, late in zip(*readings, strict=True))

@@ -13,8 +13,8 @@ import torch
 
 import metarl as library
 from metarl import MAML, GaussianMLPPolicy, LocalRunner, UsageError, load_run, make_family
+from metarl.runs.checkpoints import load_checkpoint
 from metarl.sampling.trials import run_trial
-from metarl.store.checkpoints import load_checkpoint
 from tests.experiment import plugins
 from tests.experiment.outcomes import outcome, read_rows
 from tests.experiment.processes import wait_until

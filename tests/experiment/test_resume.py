@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from metarl.store.run_folder import EVENTS
+from metarl.runs.run_folder import EVENTS
 from tests.experiment.outcomes import outcome, read_events, read_rows
 from tests.experiment.stateful_cases import CASES, STATEFUL
 from tests.experiment.tiny_runs import (
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.slow
 # Starting workers costs seconds, so here --workers sets only the threads of the update.
 RESUME_ALL = """
 import sys
-from metarl.experiment import runner
+from metarl.runs import runner
 from metarl.sampling.mapper import InProcessMapper
 from tests.experiment.tiny_runs import metarl, without_curves
 

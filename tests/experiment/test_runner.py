@@ -20,7 +20,7 @@ from metarl import (
     set_seed,
     wrap_experiment,
 )
-from metarl.store.checkpoints import load_checkpoint
+from metarl.runs.checkpoints import load_checkpoint
 from tests.envs.sample_envs import Line
 from tests.experiment.outcomes import outcome, read_events, read_rows
 from tests.experiment.tiny_runs import ROOT, metarl, python, refusal, without_curves

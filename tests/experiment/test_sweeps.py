@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from metarl.algos import ALGORITHMS
-from metarl.experiment import sweeps
-from metarl.experiment.opening import save_copy
+from metarl.runs import sweeps
+from metarl.runs.checkpoints import load_checkpoint
+from metarl.runs.opening import save_copy
 from metarl.sampling.mapper import InProcessMapper
-from metarl.store.checkpoints import load_checkpoint
 from tests.envs.sample_envs import Line
 from tests.experiment.outcomes import outcome
 from tests.experiment.tiny_runs import ROOT, TINY, contents, metarl, refusal, train, without_curves

@@ -50,7 +50,7 @@ def contents(folder):
 def without_curves():
     """Drawing takes longer than the rest of a tiny run."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("metarl.logs.run_log.save_run_curves", lambda folder: None)
+        patch.setattr("metarl.runs.logs.run_log.save_run_curves", lambda folder: None)
         yield
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from metarl.errors import UsageError
-from metarl.logs.csv_reader import read_progress
+from metarl.runs.logs.csv_reader import read_progress
 
 NAMES = "Iteration,TotalEnvSteps,Average/AverageReturn,Average/SuccessRate"
 ROWS = ["0,80000,-1234.5,0.25", "1,160000,-3.125,0.5"]

@@ -5,8 +5,8 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
-from metarl.logs.csv_reader import Progress
-from metarl.logs.curves import draw_curves, save_run_curves
+from metarl.runs.logs.csv_reader import Progress
+from metarl.runs.logs.curves import draw_curves, save_run_curves
 
 
 def log(returns, name="Average/AverageReturn", steps_per_row=100):

@@ -6,8 +6,9 @@ import torch
 
 import metarl
 from metarl import GaussianMLPPolicy, UsageError, make_family
-from metarl.experiment.config import resolve_config
+from metarl.config.resolving import resolve_config
 from metarl.policies import ContextPolicy, RecurrentPolicy, SquashedPolicy
+from metarl.runs.warm_start import inherited_settings
 from metarl.sampling.rollout import rollout
 from metarl.spec import EnvSpec
 from tests.experiment.tiny_runs import without_curves
@@ -65,7 +66,9 @@ def test_a_warm_start_inherits_them_on_the_same_benchmark_only(tmp_path):
     with without_curves():
         metarl.train("corners", out=tmp_path, workers=1, **sizes | blind)
     for benchmark, expected in [("corners", (1,)), ("navigation", ())]:
-        config = resolve_config({"benchmark": benchmark, "init_from": str(tmp_path)})
+        config = resolve_config(
+            {"benchmark": benchmark, "init_from": str(tmp_path)}, None, inherited_settings
+        )
         assert config.ignore_observations == expected
     changed = {"benchmark": "corners", "env_args": {"revision": 1}, "init_from": str(tmp_path)}
-    assert resolve_config(changed).ignore_observations == ()
+    assert resolve_config(changed, None, inherited_settings).ignore_observations == ()

@@ -5,9 +5,9 @@ import pickle
 import pytest
 import torch
 
+from metarl.config.schema import Config
 from metarl.errors import UsageError
-from metarl.store.checkpoints import VERSION, Checkpoint, load_checkpoint, save_checkpoint
-from metarl.store.config import Config
+from metarl.runs.checkpoints import VERSION, Checkpoint, load_checkpoint, save_checkpoint
 from tests.experiment.tiny_runs import contents, refusal
 
 WEIGHTS = torch.arange(1.0, 9.0)

@@ -8,8 +8,8 @@ import pytest
 
 from metarl import SGMRL, GaussianMLPPolicy, LocalRunner, load_run, make_family
 from metarl.cli import main
-from metarl.experiment.config import resolve_config
-from metarl.store.checkpoints import VERSION, load_checkpoint
+from metarl.config.resolving import resolve_config
+from metarl.runs.checkpoints import VERSION, load_checkpoint
 from tests.experiment.outcomes import read_rows
 from tests.experiment.tiny_runs import without_curves
 

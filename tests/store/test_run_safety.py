@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import metarl as library
-from metarl.store import metadata
-from metarl.store.checkpoints import load_checkpoint, save_checkpoint
+from metarl.runs import metadata
+from metarl.runs.checkpoints import load_checkpoint, save_checkpoint
 from tests.experiment.outcomes import outcome, read_rows
 from tests.experiment.tiny_runs import contents, metarl, refusal, train, without_curves
 

@@ -8,7 +8,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.ticker import NullFormatter
 
 from metarl.analysis.gradients.sampled import SampledGradients
-from metarl.logs.figures import saved_figure
+from metarl.runs.logs.figures import saved_figure
 
 SUFFIXES = [f".{name}" for name in FigureCanvasBase.get_supported_filetypes()]
 

@@ -24,20 +24,20 @@ from metarl.analysis.gradients.estimators import (
     labelled,
     unbiased_label,
 )
+from metarl.config.building import build_algorithm, build_family
+from metarl.config.resolving import resolve_config
+from metarl.config.schema import Config, RunnerSettings
 from metarl.envs.base import Task, TaskFamily
 from metarl.errors import RunError, UsageError
 from metarl.evaluation.memory import require_memory
-from metarl.experiment.config import resolve_config
 from metarl.inputs.settings import flag
+from metarl.runs.checkpoints import load_checkpoint
+from metarl.runs.restoring import rebuild
+from metarl.runs.run_folder import CHECKPOINT
 from metarl.sampling.choice import make_mapper, usable_cores
 from metarl.sampling.mapper import single_threaded
 from metarl.scoring.text_tables import align
 from metarl.seeding import Seed, Stream, generator
-from metarl.store.checkpoints import load_checkpoint
-from metarl.store.components import build_algorithm, build_family
-from metarl.store.config import Config, RunnerSettings
-from metarl.store.restoring import rebuild
-from metarl.store.run_folder import CHECKPOINT
 
 REFERENCE = "maml"
 

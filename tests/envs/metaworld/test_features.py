@@ -8,10 +8,11 @@ import torch
 
 import metarl
 from metarl import GaussianMLPPolicy, UsageError, load_run, make_family
+from metarl.config.resolving import resolve_config
 from metarl.envs.metaworld.features import FeaturesView, MetaWorldNormalizer, features
-from metarl.experiment.config import resolve_config
 from metarl.policies import ContextPolicy, RecurrentPolicy, SquashedPolicy
 from metarl.policies.export import export_policy
+from metarl.runs.warm_start import inherited_settings
 from metarl.sampling.rollout import rollout
 from metarl.spec import EnvSpec
 from tests.experiment.tiny_runs import without_curves
@@ -101,7 +102,9 @@ def test_a_warm_start_sees_what_its_source_saw(tmp_path, has_them):
         metarl.train("ml1-push", out=source, view=view, **TINY)
     assert isinstance(load_run(source).algo.policy.normalizer, MetaWorldNormalizer) == has_them
     for benchmark in ("ml10", "ml1-reach"):
-        config = resolve_config({"benchmark": benchmark, "init_from": str(source)})
+        config = resolve_config(
+            {"benchmark": benchmark, "init_from": str(source)}, None, inherited_settings
+        )
         assert config.view == view
     other = {"init_from": str(source), "view": "hand"}
     with pytest.raises(UsageError, match=f"needs --view {view}"):

@@ -13,8 +13,8 @@ from pathlib import Path
 from tensorboardX.proto import event_pb2, summary_pb2
 from tensorboardX.record_writer import masked_crc32c
 
-from metarl.logs.csv_writer import unescape
-from metarl.store.run_folder import EVENTS, writing
+from metarl.runs.logs.csv_writer import unescape
+from metarl.runs.run_folder import EVENTS, writing
 
 
 class EventFile:

@@ -5,17 +5,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from metarl.config.building import build_algorithm, build_family
+from metarl.config.resolving import resolve_config, warn_of_unused
+from metarl.config.schema import MetaTestSettings, RunnerSettings
 from metarl.errors import taking_notes
 from metarl.evaluation.memory import require_memory
 from metarl.evaluation.meta_evaluator import MetaEvaluator
 from metarl.evaluation.trained_run import TrainedRun
-from metarl.experiment.config import resolve_config, warn_of_unused
-from metarl.experiment.context import ExperimentContext, wrap_experiment
-from metarl.experiment.devices import find_device
-from metarl.experiment.runner import Callback, LocalRunner
-from metarl.store.components import build_algorithm, build_family
-from metarl.store.config import MetaTestSettings, RunnerSettings
-from metarl.store.run_folder import require_no_run
+from metarl.runs.context import ExperimentContext, wrap_experiment
+from metarl.runs.devices import find_device
+from metarl.runs.run_folder import require_no_run
+from metarl.runs.runner import Callback, LocalRunner
+from metarl.runs.warm_start import inherited_settings
 
 
 def train(
@@ -37,7 +38,7 @@ def launch(
 ) -> TrainedRun:
     notes: list[str] = []
     with taking_notes(notes.append):
-        config = resolve_config(flags, config_file)
+        config = resolve_config(flags, config_file, inherited_settings)
         find_device(config.device)
         family = build_family(config)
         require_memory(config, family.spec)  # before the policy is allocated

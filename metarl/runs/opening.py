@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from metarl.errors import UsageError
-from metarl.experiment.devices import MACHINE
-from metarl.experiment.interruption import explaining_how_to_resume
-from metarl.logs.csv_writer import ProgressCsv
-from metarl.store import run_folder
-from metarl.store.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
-from metarl.store.metadata import update_metadata
-from metarl.store.restoring import obstacles
+from metarl.runs import run_folder
+from metarl.runs.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
+from metarl.runs.devices import MACHINE
+from metarl.runs.interruption import explaining_how_to_resume
+from metarl.runs.logs.csv_writer import ProgressCsv
+from metarl.runs.metadata import update_metadata
+from metarl.runs.restoring import obstacles
 
 
 @contextmanager

@@ -12,21 +12,28 @@ from pathlib import Path
 from typing import Any
 
 from metarl.algos import MetaAlgorithm, TrialSettings
+from metarl.config.building import describe, require_fair_view
+from metarl.config.presets import preset
+from metarl.config.schema import Config, MetaTestSettings, RunnerSettings
 from metarl.envs.adapters.user import as_family
 from metarl.envs.base import Task
+from metarl.envs.checking import check_before_training
 from metarl.episodes import EpisodeBatch
 from metarl.errors import UsageError, taking_notes
 from metarl.evaluation.memory import require_memory, worker_count
 from metarl.evaluation.meta_evaluator import MetaEvaluator
+from metarl.evaluation.meta_tests import MetaTests, require_enough_goals
 from metarl.evaluation.trained_run import TrainedRun
-from metarl.experiment.checking import check_before_training
-from metarl.experiment.context import ExperimentContext
-from metarl.experiment.devices import find_device
-from metarl.experiment.meta_tests import MetaTests, require_enough_goals
-from metarl.experiment.opening import open_run, save_copy
-from metarl.experiment.presets import preset
-from metarl.logs.progress_bar import ProgressBar
 from metarl.policies import Policy
+from metarl.runs import restoring, run_folder
+from metarl.runs.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
+from metarl.runs.context import ExperimentContext
+from metarl.runs.devices import find_device
+from metarl.runs.logs.csv_writer import ProgressCsv
+from metarl.runs.logs.progress_bar import ProgressBar
+from metarl.runs.opening import open_run, save_copy
+from metarl.runs.shelf import FolderShelf
+from metarl.runs.warm_start import load_initial_weights
 from metarl.sampling.agent import Agent
 from metarl.sampling.choice import make_mapper, usable_cores
 from metarl.sampling.mapper import TaskFunction
@@ -34,11 +41,6 @@ from metarl.sampling.rollout import rollout
 from metarl.sampling.trials import Trial, run_trial
 from metarl.scoring.scores import trial_columns
 from metarl.seeding import Seed, Stream, generator, get_seed, seeded_globals
-from metarl.store import restoring, run_folder
-from metarl.store.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
-from metarl.store.components import describe, require_fair_view
-from metarl.store.config import Config, MetaTestSettings, RunnerSettings
-from metarl.store.shelf import FolderShelf
 from metarl.streams import surviving_closed_pipes
 
 MOST_EARLY_NOTES = 1000
@@ -100,7 +102,7 @@ class LocalRunner:
             (algo if hasattr(algo, "to") else algo.policy).to(self._device)
         require_enough_goals(self.meta_evaluator, self.family, config)
         if init_from is not None:
-            restoring.load_initial_weights(algo, self.family, Path(init_from))
+            load_initial_weights(algo, self.family, Path(init_from))
             self._init_from = str(init_from)
 
     def train(self, n_epochs: int | None = None, callbacks: Sequence[Callback] = ()) -> Any:
@@ -252,7 +254,7 @@ class LocalRunner:
         ):
             self._mapper.start()
             # dowel takes a second to import, which the workers use to start.
-            from metarl.logs.run_log import RunLog
+            from metarl.runs.logs.run_log import RunLog
 
             with RunLog(self.folder, start.progress) as self._log, taking_notes(self._log.note):
                 for text in early_notes:
@@ -271,8 +273,9 @@ class LocalRunner:
                 self._log.draw_curves()
                 self._log.say(f"Run folder: {self.folder}")
         if result is None and isinstance(self.algo, MetaAlgorithm):
-            parts = (self.algo, self.family, self.meta_evaluator, self.folder, self._log.progress)
-            return TrainedRun(config, self.step_itr, *parts)
+            parts = (self.algo, self.family, self.meta_evaluator, self.folder)
+            history = ProgressCsv(self._log.progress).values()
+            return TrainedRun(config, self.step_itr, *parts, history)
         return result
 
     def _end_iteration(self) -> None:

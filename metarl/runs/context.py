@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from metarl.store.run_folder import fresh_folder
+from metarl.runs.run_folder import fresh_folder
 
 
 @dataclass(frozen=True)

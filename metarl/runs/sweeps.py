@@ -17,28 +17,28 @@ from typing import Any
 
 from tqdm import tqdm
 
+from metarl.config.resolving import resolve_config
+from metarl.config.schema import Config, RunnerSettings, RunSettings, read_config
 from metarl.envs.base import Task
 from metarl.envs.points import Navigation
 from metarl.envs.registry import is_users, make_family
 from metarl.errors import RunError, UsageError, note, refusing_exit, taking_notes
-from metarl.experiment.config import resolve_config
-from metarl.experiment.devices import MACHINE
-from metarl.experiment.launch import launch
-from metarl.experiment.runner import LocalRunner
-from metarl.experiment.sweep_folders import (
+from metarl.inputs.importing import module_file
+from metarl.runs import run_folder
+from metarl.runs.checkpoints import load_checkpoint
+from metarl.runs.devices import MACHINE
+from metarl.runs.launch import launch
+from metarl.runs.restoring import shown_iterations
+from metarl.runs.runner import LocalRunner
+from metarl.runs.sweep_folders import (
     MANIFEST,
     assign_folders,
     read_manifest,
     require_run_of,
 )
-from metarl.inputs.importing import module_file
 from metarl.sampling.choice import make_mapper, usable_cores
 from metarl.sampling.mapper import Job
 from metarl.sampling.workers import WorkerMapper
-from metarl.store import run_folder
-from metarl.store.checkpoints import load_checkpoint
-from metarl.store.config import Config, RunnerSettings, RunSettings, read_config
-from metarl.store.restoring import shown_iterations
 
 MOST_RUNS = 10_000
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from metarl.store.config import Config
+from metarl.config.schema import Config
 
 
 class Protocol(NamedTuple):

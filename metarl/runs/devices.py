@@ -2,8 +2,8 @@
 
 import torch
 
+from metarl.config.schema import RunnerSettings
 from metarl.errors import UsageError
-from metarl.store.config import RunnerSettings
 
 MACHINE = RunnerSettings.kinds().keys() - {"seed"}  # settings that a resume does not carry over
 

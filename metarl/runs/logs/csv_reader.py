@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from metarl.errors import UsageError
-from metarl.logs.csv_writer import unescape
+from metarl.runs.logs.csv_writer import unescape
 
 ITERATION, STEPS = "Iteration", "TotalEnvSteps"
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from metarl.config.migrations import VERSION, migrate_config
 from metarl.envs.settings import EnvSettings
 from metarl.errors import UsageError
 from metarl.inputs.json_files import read_json
 from metarl.inputs.settings import Settings, setting
-from metarl.store.migrations import VERSION, migrate_config
 
 
 @dataclass(frozen=True, kw_only=True)

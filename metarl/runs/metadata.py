@@ -12,8 +12,8 @@ import psutil
 from metarl import __version__
 from metarl.errors import UsageError, note
 from metarl.inputs.json_files import read_json
+from metarl.runs.run_folder import METADATA, write_json
 from metarl.sampling.choice import usable_cores
-from metarl.store.run_folder import METADATA, write_json
 
 PACKAGES = ("torch", "numpy", "gymnasium", "mujoco", "metaworld")
 

@@ -1,6 +1,6 @@
 """Resolving a run's settings: defaults, then the preset, then a file, then flags."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -9,26 +9,23 @@ from metarl.algos import MAMLSettings, MetaAlgorithm, find_algorithm
 from metarl.algos.gradient.settings import CORRECTION_SETTINGS
 from metarl.algos.pearl.pearl import PEARLSettings
 from metarl.algos.rl2 import RL2Settings
-from metarl.envs.registry import VIEWS, is_users
-from metarl.envs.settings import EnvSettings
-from metarl.errors import UsageError, note, unknown_choice
-from metarl.experiment.presets import preset
-from metarl.inputs.json_files import read_json
-from metarl.inputs.settings import Settings, flag
-from metarl.policies.context import SquashedSettings
-from metarl.policies.mlp import PolicySettings
-from metarl.policies.recurrent import RecurrentSettings
-from metarl.store.checkpoints import load_checkpoint
-from metarl.store.components import (
+from metarl.config.building import (
     POLICIES,
     find_policy,
     settings_groups,
     settings_of,
     unused_settings,
 )
-from metarl.store.config import Config, ExperimentSettings
-from metarl.store.migrations import migrate_config
-from metarl.store.run_folder import CHECKPOINT
+from metarl.config.migrations import migrate_config
+from metarl.config.presets import preset
+from metarl.config.schema import Config, ExperimentSettings
+from metarl.envs.settings import EnvSettings
+from metarl.errors import UsageError, note, unknown_choice
+from metarl.inputs.json_files import read_json
+from metarl.inputs.settings import Settings, flag
+from metarl.policies.context import SquashedSettings
+from metarl.policies.mlp import PolicySettings
+from metarl.policies.recurrent import RecurrentSettings
 
 # Accepted for any run, with a warning where its classes lack them.
 BUILT_IN: tuple[type[Settings], ...] = (
@@ -44,7 +41,12 @@ _BOUND_TO = {
 }
 
 
-def resolve_config(flags: Mapping[str, Any], config_file: Path | None = None) -> Config:
+def resolve_config(
+    flags: Mapping[str, Any],
+    config_file: Path | None = None,
+    inherited: Callable[[Config], Mapping[str, Any]] = lambda run: {},
+) -> Config:
+    """`inherited` gives the settings that come between the preset and the user's."""
     chosen = given_settings(flags, config_file)
     if not chosen.get("benchmark"):
         raise UsageError("name a benchmark; `metarl list` shows them")
@@ -52,8 +54,7 @@ def resolve_config(flags: Mapping[str, Any], config_file: Path | None = None) ->
     algorithm = find_algorithm(run.algo)
     defaults = algorithm.defaults
     values = preset(run.benchmark, run.algo) | {"policy": algorithm.default_policy}
-    if run.init_from and Path(run.init_from, CHECKPOINT).is_file():
-        chosen |= {k: v for k, v in _inherited(run).items() if chosen.get(k) is None}
+    chosen |= {k: v for k, v in inherited(run).items() if chosen.get(k) is None}
     # Other classes may need what is idle in the benchmark's own, and a view renumbers it.
     if run.env_args or chosen.get("view") not in (None, "raw", "scaled", "features"):
         values.pop("ignore_observations", None)
@@ -117,24 +118,6 @@ def warn_of_unused(flags: Mapping[str, Any], config_file: Path | None, algo: Met
         if value is not None and (name in unused or built.get(name) != value):
             reason = unused.get(name, f"{classes} do not take it")
             note(f"warning: {flag(name)} has no effect, since {reason}")
-
-
-def _inherited(run: Config) -> dict[str, Any]:
-    """What a run takes from its `--init-from` source, unless told otherwise."""
-    source = load_checkpoint(Path(run.init_from or "")).config
-    names = [name for name in SquashedSettings.kinds() if name != "ignore_observations"]
-    # What is idle in one environment may matter in another.
-    if (run.benchmark, run.env_args) == (source.benchmark, source.env_args):
-        names.append("ignore_observations")
-    values = {k: v for k, v in source.parts.items() if k in names}
-    # Another environment's bounds are scaled, and a checkpoint does not choose what is imported.
-    is_unscaled = source.view == "raw" and run.benchmark != source.benchmark
-    if source.view in VIEWS and not (is_unscaled and is_users(run.benchmark)):
-        values |= {"view": source.view, "view_args": source.view_args}
-    if run.benchmark == source.benchmark and run.benchmark.startswith("ml1-"):
-        # With another seed's goals, it might be tested on those that the source trained on.
-        values["goal_seed"] = source.goals_seed
-    return values
 
 
 def _known(chosen: Mapping[str, Any]) -> dict[str, type[Settings]]:

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
+from metarl.config.migrations import VERSION, migrate_checkpoint
+from metarl.config.schema import Config
 from metarl.errors import UsageError
-from metarl.store.config import Config
-from metarl.store.migrations import VERSION, migrate_checkpoint
-from metarl.store.run_folder import BEST, CHECKPOINT, write_atomically
+from metarl.runs.run_folder import BEST, CHECKPOINT, write_atomically
 
 FORMAT = "metarl checkpoint"
 _DIRECTORY_FLAG = 0x10

@@ -11,7 +11,7 @@ import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-from metarl.store.run_folder import write_atomically
+from metarl.runs.run_folder import write_atomically
 
 WIDTH = 11.0  # inches
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from metarl.algos import MetaAlgorithm, find_algorithm
 from metarl.algos.registry import algorithm_name
+from metarl.config.schema import Config, RunSettings
 from metarl.envs.base import TaskFamily
 from metarl.envs.registry import describe_family, make_family
 from metarl.envs.revealed import RevealedTasks
@@ -23,7 +24,6 @@ from metarl.policies import (
 )
 from metarl.seeding import set_seed
 from metarl.spec import EnvSpec
-from metarl.store.config import Config, RunSettings
 
 POLICIES: dict[str, Any] = {
     "mlp": MLPPolicy,

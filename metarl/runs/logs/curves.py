@@ -12,14 +12,14 @@ from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
+from metarl.config.schema import read_config
 from metarl.errors import UsageError
 from metarl.inputs.json_files import read_json
-from metarl.logs.csv_reader import ITERATION, STEPS, Progress, read_progress
-from metarl.logs.figures import add_legend, colour, legend_height, saved_figure
-from metarl.logs.protocol import Protocol
+from metarl.runs.logs.csv_reader import ITERATION, STEPS, Progress, read_progress
+from metarl.runs.logs.figures import add_legend, colour, legend_height, saved_figure
+from metarl.runs.logs.protocol import Protocol
+from metarl.runs.run_folder import CONFIG, CURVES, EVALUATION, PROGRESS
 from metarl.scoring.columns import JSON_KEYS, column_name
-from metarl.store.config import read_config
-from metarl.store.run_folder import CONFIG, CURVES, EVALUATION, PROGRESS
 
 # Each label's runs, which differ only in their seeds.
 Groups = Mapping[str, Sequence[Progress]]

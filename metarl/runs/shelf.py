@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from metarl.store.checkpoints import load_tensors
-from metarl.store.run_folder import SHELF, write_atomically, writing
+from metarl.runs.checkpoints import load_tensors
+from metarl.runs.run_folder import SHELF, write_atomically, writing
 
 
 class FolderShelf:

@@ -7,21 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from metarl.algos import MAMLSettings, MetaAlgorithm
+from metarl.config.building import build_algorithm, build_family, settings_of
+from metarl.config.migrations import CHANGED_DEFAULTS
+from metarl.config.schema import Config, RunnerSettings, read_config
 from metarl.envs.base import TaskFamily
-from metarl.envs.metaworld.benchmarks import require_unseen_test_goals
-from metarl.envs.registry import set_view, view_name
+from metarl.envs.registry import set_view
 from metarl.errors import UsageError, note
 from metarl.inputs.arguments import arguments_of
 from metarl.inputs.importing import module_file
 from metarl.inputs.settings import Settings, flag
 from metarl.policies import Policy
 from metarl.policies.mlp import PolicySettings
+from metarl.runs.checkpoints import Checkpoint
+from metarl.runs.run_folder import CHECKPOINT, CONFIG
 from metarl.spec import EnvSpec
-from metarl.store.checkpoints import Checkpoint, load_checkpoint
-from metarl.store.components import build_algorithm, build_family, settings_of
-from metarl.store.config import Config, RunnerSettings, read_config
-from metarl.store.migrations import CHANGED_DEFAULTS
-from metarl.store.run_folder import CHECKPOINT, CONFIG
 from metarl.views import RawView, View
 
 # The settings that name a part's class, and its constructor's arguments.
@@ -131,23 +130,6 @@ def shown_iterations(folder: Path, config: Config) -> int:
                 "or start a new run with --config and --init-from"
             )
     return shown.iterations
-
-
-def load_initial_weights(algo: MetaAlgorithm, family: TaskFamily, folder: Path) -> None:
-    checkpoint = load_checkpoint(folder)
-    config = checkpoint.config
-    ours = settings_of(algo.policy)
-    # These change the policy without changing its shape.
-    for name in ours.keys() & config.parts.keys() & {"activation", "min_std", "action_limit"}:
-        if ours[name] != config.parts[name]:
-            needed = f"{flag(name)} {config.parts[name]}"
-            raise UsageError(f"--init-from {folder} needs {needed}, as in that run")
-    is_unscaled = config.view == "raw" and config.benchmark != family.name
-    if view_name(family.spec) not in (config.view, "scaled" * is_unscaled):
-        raise UsageError(f"--init-from {folder} needs --view {config.view}, as in that run")
-    if config.benchmark == family.name and family.seed is not None:
-        require_unseen_test_goals(family.name, family.seed, config.goals_seed)
-    load_state(algo, checkpoint.algorithm, f"--init-from {folder}", "start_from")
 
 
 def load_state(

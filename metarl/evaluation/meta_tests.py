@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from metarl.algos import MetaAlgorithm
+from metarl.config.schema import Config
 from metarl.envs.base import TaskFamily
 from metarl.evaluation.meta_evaluator import MetaEvaluator, MetaTestResult
 from metarl.sampling.mapper import TaskMapper
 from metarl.seeding import Stream
-from metarl.store.config import Config
 
 
 def require_enough_goals(evaluator: MetaEvaluator, family: TaskFamily, config: Config) -> None:

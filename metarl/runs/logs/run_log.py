@@ -14,11 +14,11 @@ from dowel import LogOutput, TabularInput, logger, tabular
 from tqdm import tqdm
 
 from metarl.errors import RunError, note
-from metarl.logs.csv_writer import ProgressCsv, unescape
-from metarl.logs.curves import save_run_curves
-from metarl.logs.event_file import EventFile
+from metarl.runs.logs.csv_writer import ProgressCsv, unescape
+from metarl.runs.logs.curves import save_run_curves
+from metarl.runs.logs.event_file import EventFile
+from metarl.runs.run_folder import CURVES, DEBUG_LOG, PROGRESS, write_atomically, writing
 from metarl.scoring.columns import BEFORE, HELD_OUT, OVERALL, PREFIXES
-from metarl.store.run_folder import CURVES, DEBUG_LOG, PROGRESS, write_atomically, writing
 
 MOST_CLASSES = 128  # with columns of their own, over all splits
 _COUNT = "/NumEpisodes"  # one of those

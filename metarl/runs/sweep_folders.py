@@ -8,13 +8,13 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from metarl.config.schema import Config
 from metarl.errors import UsageError
-from metarl.experiment.devices import MACHINE
 from metarl.inputs.json_files import read_json
 from metarl.inputs.settings import flag
-from metarl.store import run_folder
-from metarl.store.checkpoints import load_checkpoint
-from metarl.store.config import Config
+from metarl.runs import run_folder
+from metarl.runs.checkpoints import load_checkpoint
+from metarl.runs.devices import MACHINE
 
 MANIFEST = "sweep.json"  # from each run's folder to the settings that it was given
 NAME_BYTES = 200  # file systems allow 255

@@ -1,0 +1,1 @@
+"""A run's one config: resolving it, its presets and migrations, and the objects that it builds."""

@@ -1,1 +1,0 @@
-"""Running experiments: presets, the runner, and what this machine can hold."""

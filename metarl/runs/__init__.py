@@ -1,0 +1,1 @@
+"""Runs and their folders: the runner, sweeps, checkpoints and logs."""

@@ -1,1 +1,0 @@
-"""Run folders: configs, checkpoints and their migrations, and the objects that they rebuild."""
