@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from metarl.baselines import RIDGE, Baseline, linear_baseline  # noqa: F401  RIDGE was released here
+from metarl.baselines import Baseline, linear_baseline
 from metarl.episodes import EpisodeBatch
 
 Array = TypeVar("Array", Tensor, np.ndarray)
@@ -20,14 +20,22 @@ def discount_cumsum(values: Array, discount: float) -> Array:
         return discount_cumsum(torch.from_numpy(np.array(values) * 1.0), discount).numpy()
     sums, span = values * 1.0, 1
     while span < values.shape[-1]:  # each pass doubles the window that is summed
-        sums = sums + discount**span * pad(sums[..., span:], (0, span))
+        sums = sums.add(pad(sums[..., span:], (0, span)), alpha=discount**span)
         span *= 2
     return sums
 
 
+def generalized_advantages(
+    rewards: Tensor, values: Tensor, discount: float, gae_lambda: float
+) -> Tensor:
+    """(..., T) from (..., T) rewards and values, which are both zero after an episode's end."""
+    errors = rewards + discount * pad(values[..., 1:], (0, 1)) - values
+    return discount_cumsum(errors, discount * gae_lambda)
+
+
 class Advantages(NamedTuple):
     values: Tensor  # (M, N), zero on the episodes left out
-    scale: Tensor  # (M,): what they were divided by
+    scale: Tensor  # (M, tasks): what they were divided by
 
 
 @dataclass(frozen=True)
@@ -37,28 +45,36 @@ class AdvantageEstimator:
     baseline: Baseline | bool  # True is the linear one, and False none
     normalize: bool
 
-    def __call__(self, episodes: EpisodeBatch, included: Tensor | None = None) -> Advantages:
+    def __call__(
+        self, episodes: EpisodeBatch, included: Tensor | None = None, tasks: int = 1
+    ) -> Advantages:
         """Advantages of M subsets of the episodes, each as if the others had never been drawn.
 
+        The batch holds K episodes of each of `tasks` tasks, which are fitted and scaled apart.
         `included` is (M, K) bool, and by default the single subset of all episodes. The objective
         is the return of the episode as it ran, so the value after its last step is zero.
         """
         if included is None:
-            included = torch.ones(1, len(episodes.lengths), dtype=torch.bool)
+            included = episodes.mask.new_ones(1, len(episodes.lengths) // tasks)
         rewards = episodes.pad(episodes.rewards)
         values = rewards.new_zeros(1, *rewards.shape)
         if self.baseline:
             returns = episodes.unpad(discount_cumsum(rewards, self.discount))
-            baseline = self.baseline if callable(self.baseline) else linear_baseline
-            values = episodes.pad(baseline(episodes, returns, included))
-        errors = rewards + self.discount * pad(values[..., 1:], (0, 1)) - values
-        advantages = episodes.unpad(discount_cumsum(errors, self.discount * self.gae_lambda))
+            values = episodes.pad(self._fit(episodes, returns, included, tasks))
+        kept = included.repeat(1, tasks)[..., None] & episodes.mask
+        advantages = generalized_advantages(rewards, values, self.discount, self.gae_lambda) * kept
 
-        kept = included.repeat_interleave(episodes.lengths, dim=1)
-        advantages = advantages * kept
-        if not self.normalize:
-            return Advantages(advantages, advantages.new_ones(len(included)))
-        count = kept.sum(1, keepdim=True)
-        centred = (advantages - advantages.sum(1, keepdim=True) / count) * kept
-        scale = (centred.square().sum(1, keepdim=True) / count).sqrt() + 1e-8
-        return Advantages(centred / scale, scale[:, 0])
+        by_task, kept = (x.view(len(included), tasks, -1) for x in (advantages, kept))
+        scale = torch.ones_like(by_task[..., :1])
+        if self.normalize:
+            count = kept.sum(2, keepdim=True)
+            by_task = (by_task - by_task.sum(2, keepdim=True) / count) * kept
+            scale = (by_task.square().sum(2, keepdim=True) / count).sqrt() + 1e-8
+        return Advantages(episodes.unpad((by_task / scale).view_as(advantages)), scale[..., 0])
+
+    def _fit(self, episodes: EpisodeBatch, returns: Tensor, included: Tensor, tasks: int) -> Tensor:
+        if not callable(self.baseline) or self.baseline is linear_baseline:
+            return linear_baseline(episodes, returns, included)
+        batches = episodes.by_task(tasks)
+        each = zip(batches, returns.split([batch.n_steps for batch in batches]), strict=True)
+        return torch.cat([self.baseline(*task, included) for task in each], 1)

@@ -29,27 +29,33 @@ def linear_baseline(episodes: EpisodeBatch, returns: Tensor, included: Tensor) -
     """Least-squares fits of (N,) returns on [o, o², t, t², t³, 1]: (M, N) predictions.
 
     These are the features of Duan et al. (2016). A fit with fewer than two steps for each uses
-    those of t alone.
+    those of t alone. Where the batch has more than K episodes, each K are a task with its own fits.
     """
-    observations = episodes.observations.double()
-    times = episodes.mask.nonzero()[:, 1:].double()
-    features = torch.cat(
-        [observations, observations**2, times, times**2, times**3, torch.ones_like(times)], dim=1
-    )
-    lengths = episodes.lengths.tolist()
-    parts = list(zip(features.split(lengths), returns.split(lengths), strict=True))
-    # The normal equations add up over episodes, so a refit without one costs a small solve.
-    gram = torch.tensordot(included.double(), torch.stack([x.T @ x for x, _ in parts]), dims=1)
-    moments = included.double() @ torch.stack([y @ x for x, y in parts])
+    mask, included = episodes.mask, included.double()
+    tasks = len(mask) // included.shape[1]
+    observations = episodes.pad(episodes.observations.T.double()).movedim(0, 1)
+    times = torch.arange(mask.shape[1], device=mask.device).double()
+    powers = torch.stack([times, times**2, times**3, torch.ones_like(times)]) * mask[:, None]
+    features = torch.cat([observations, observations**2, powers], 1)  # (tasks · K, F, T)
+    size = features.shape[1]
 
-    norms = gram.diagonal(dim1=1, dim2=2).sqrt()
+    def summed(by_episode: Tensor) -> Tensor:
+        """The normal equations add up over episodes, so a refit without one costs a small solve."""
+        return included @ by_episode.view(tasks, included.shape[1], -1)
+
+    gram = summed(features @ features.mT).unflatten(2, (size, size))  # (tasks, M, F, F)
+    moments = summed(features @ episodes.pad(returns)[..., None])
+    norms = gram.diagonal(dim1=2, dim2=3).sqrt()
     norms = torch.where(norms > 0, norms, 1.0)
     # With so few steps the fit would reproduce the returns, and leave no advantage to learn from.
-    too_few = (included * episodes.lengths).sum(1) < 2 * features.shape[1]
-    norms[too_few, : 2 * observations.shape[1]] = torch.inf
-    gram = gram / norms[:, :, None] / norms[:, None, :]
-    gram.diagonal(dim1=1, dim2=2).add_(RIDGE)
-    return (torch.linalg.solve(gram, moments / norms) / norms) @ features.T
+    too_few = summed(episodes.lengths.double()) < 2 * size
+    norms[..., :-4].masked_fill_(too_few, torch.inf)
+    gram = gram / norms[..., None] / norms[..., None, :]
+    gram.diagonal(dim1=2, dim2=3).add_(RIDGE)
+    weights = torch.linalg.solve(gram, (moments / norms)[..., None])[..., 0] / norms
+    return episodes.unpad(
+        (weights.repeat_interleave(included.shape[1], 0) @ features).movedim(1, 0)
+    )
 
 
 @dataclass(frozen=True)

@@ -34,17 +34,14 @@ class EpisodeBatch:
         """Pack (K, T, ...) tensors, per-step `successes` included."""
         mask = torch.arange(rewards.shape[1]) < lengths[:, None]
         succeeded = None if successes is None else (successes & mask).any(1)
-        return cls(
-            observations[mask],
-            actions[mask],
-            rewards[mask].double(),
-            lengths,
-            terminated,
-            succeeded,
-        )
+        padded, real = (observations, actions, rewards.double()), mask.flatten().nonzero()[:, 0]
+        observations, actions, rewards = (x.flatten(0, 1).index_select(0, real) for x in padded)
+        return cls(observations, actions, rewards, lengths, terminated, succeeded)
 
     @classmethod
     def concatenate(cls, *batches: Self) -> Self:
+        if len(batches) == 1:
+            return batches[0]
         if any(batch.successes is not None for batch in batches):
             # An environment may mention success only when it happens.
             batches = tuple(
@@ -84,14 +81,39 @@ class EpisodeBatch:
         parts = zip(*steps, self.lengths.split(1), self.terminated.split(1), strict=True)
         return [type(self)(*part) for part in parts]
 
+    def by_task(self, tasks: int) -> list[Self]:
+        """The inverse of `concatenate`, for batches with equally many episodes."""
+        if tasks == 1:
+            return [self]
+        counts = self.lengths.view(tasks, -1).sum(1).tolist()
+
+        def parts(values: Any) -> Any:
+            if isinstance(values, dict):
+                rows = zip(*map(parts, values.values()), strict=True)
+                return [dict(zip(values, row, strict=True)) for row in rows]
+            return [None] * tasks if values is None else values.chunk(tasks)
+
+        steps = (x.split(counts) for x in (self.observations, self.actions, self.rewards))
+        rest = (parts(getattr(self, f.name)) for f in fields(self)[3:])
+        return [type(self)(*task) for task in zip(*steps, *rest, strict=True)]
+
     def pad(self, values: Tensor) -> Tensor:
         """(..., N) per-step values as (..., K, T), with zeros after each episode's end."""
-        padded = values.new_zeros(*values.shape[:-1], *self.mask.shape)
-        return padded.masked_scatter(self.mask, values)
+        if self.n_steps < self.mask.numel():
+            blank = values.new_zeros(*values.shape[:-1], self.mask.numel())
+            return blank.index_copy(-1, self._places, values).unflatten(-1, self.mask.shape)
+        return values.unflatten(-1, self.mask.shape).clone()
 
     def unpad(self, padded: Tensor) -> Tensor:
         """(..., K, T) as (..., N)."""
-        return padded.masked_select(self.mask).view(*padded.shape[:-2], self.n_steps)
+        flat = padded.expand(*padded.shape[:-2], *self.mask.shape).flatten(-2)
+        is_padded = self.n_steps < self.mask.numel()
+        return flat.index_select(-1, self._places) if is_padded else flat.clone()
+
+    @cached_property
+    def _places(self) -> Tensor:
+        """(N,): where the steps lie in the flattened mask."""
+        return self.mask.flatten().nonzero()[:, 0]
 
     def sum_per_episode(self, values: Tensor) -> Tensor:
         """(..., N) as (..., K)."""

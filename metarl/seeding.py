@@ -2,9 +2,10 @@
 
 import operator
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,6 +30,29 @@ def generator(seed: Seed) -> np.random.Generator:
     """The generator of a seed such as (run seed, stream, iteration, task slot, phase)."""
     # As a spawn key, unlike as entropy, a trailing zero gives another stream.
     return np.random.default_rng(np.random.SeedSequence(seed[0], spawn_key=seed[1:]))
+
+
+class _Joined:
+    def __init__(self, generators: Sequence[np.random.Generator]) -> None:
+        self._generators = generators
+
+    def __getattr__(self, name: str) -> Callable[..., np.ndarray]:
+        methods = [getattr(each, name) for each in self._generators]
+
+        def draw(*arguments: Any, size: Any) -> np.ndarray:
+            rows, *rest = size if isinstance(size, tuple) else (size,)
+            share = (rows // len(methods), *rest)
+            return np.concatenate([method(*arguments, size=share) for method in methods])
+
+        return vars(self).setdefault(name, draw)
+
+
+def joined(generators: Sequence[np.random.Generator]) -> Any:
+    """T tasks' generators as one. A draw needs `size=`, and takes equal shares of rows from each.
+
+    So a task draws the same numbers beside others as it does alone.
+    """
+    return generators[0] if len(generators) == 1 else _Joined(generators)
 
 
 def set_seed(seed: int) -> None:

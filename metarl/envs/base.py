@@ -1,7 +1,7 @@
 """The two interfaces between the library and an environment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 from metarl.envs.settings import Split
 from metarl.errors import UsageError
 from metarl.inputs.arguments import RemembersArguments
-from metarl.seeding import Seed, generator
+from metarl.seeding import Seed, generator, joined
 from metarl.spec import EnvSpec
 
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
@@ -27,6 +27,10 @@ class Task:
     value: Any
     # Of the policy's view: a training task's frame.
     variation: Any = field(default=None, kw_only=True, compare=False, repr=False)
+
+
+def names_of(tasks: Sequence[Task]) -> str:
+    return ", ".join(dict.fromkeys(task.name for task in tasks))
 
 
 class Step(NamedTuple):
@@ -134,6 +138,41 @@ class TaskFamily(RemembersArguments, ABC):
         self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
     ) -> BatchedEnv:
         """New episodes that depend on the arguments alone. They may end this family's last ones."""
+
+    @property
+    def is_stacked(self) -> bool:
+        """Whether `start_all` takes several tasks."""
+        return type(self).start is StackedFamily.start
+
+    def start_all(
+        self, tasks: Sequence[Task], episodes: int, rngs: Sequence[np.random.Generator]
+    ) -> BatchedEnv:
+        """`episodes` episodes of each task in one batch, task after task."""
+        (task,), (rng,) = tasks, rngs
+        return self.start(task, episodes, rng)
+
+
+class StackedFamily(TaskFamily):
+    """A family whose episodes are rows of arrays, so that many tasks run side by side."""
+
+    @abstractmethod
+    def start_rows(self, values: Sequence[Any], episodes: int, rng: Any) -> BatchedEnv:
+        """`episodes` episodes for each of these tasks' values, task after task.
+
+        Each draw from `rng` needs `size=`, with a row for every episode.
+        """
+
+    def start(
+        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
+    ) -> BatchedEnv:
+        return self.start_rows([task.value], episodes, rng)
+
+    def start_all(
+        self, tasks: Sequence[Task], episodes: int, rngs: Sequence[np.random.Generator]
+    ) -> BatchedEnv:
+        if len(tasks) == 1:
+            return super().start_all(tasks, episodes, rngs)
+        return self.start_rows([task.value for task in tasks], episodes, joined(rngs))
 
 
 def _numbers(value: Any) -> list[float]:

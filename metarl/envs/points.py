@@ -1,11 +1,12 @@
 """A point in the plane that must find a hidden goal."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from metarl.envs.base import BatchedEnv, Outcomes, Split, Step, Task, TaskFamily
+from metarl.envs.base import BatchedEnv, Outcomes, Split, StackedFamily, Step, Task
 from metarl.errors import UsageError
 from metarl.spec import EnvSpec
 
@@ -19,8 +20,8 @@ PAPER_GOALS = np.random.RandomState(1).uniform(-0.5, 0.5, (40, 2))
 _PICTURE_SIZE = 256
 
 
-class PointFamily(TaskFamily):
-    """The observation is the position (x, y), and `Task.value` is the goal, (2,)."""
+class PointFamily(StackedFamily):
+    """An observation starts with the position (x, y), and `Task.value` is the goal, (2,)."""
 
     max_step: float  # the longest move along an axis
     max_action = 1.0  # the policy output that gives it
@@ -39,6 +40,30 @@ class PointFamily(TaskFamily):
         if goal.shape != (2,) or not np.isfinite(goal).all():
             raise UsageError(f"a {self.name} task is a goal (x, y), not {value!r}")
         return Task(self.name, goal)
+
+    def start_rows(self, values: Sequence[Any], episodes: int, rng: Any) -> BatchedEnv:
+        goals = np.array(values, dtype=float).repeat(episodes, 0)
+        return _PointBatch(self, goals, self.first_states(len(goals), rng))
+
+    def first_states(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """(K, D)."""
+        return np.zeros((count, 2))
+
+    def moved(self, states: np.ndarray, pushes: np.ndarray) -> np.ndarray:
+        """The next (K, D) states, after (K, 2) pushes of at most `max_step`."""
+        return states + pushes
+
+    @abstractmethod
+    def rewards(self, path: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        """(K, T), for (K, T + 1, 2) positions and (K, 1, 2) goals."""
+
+    @abstractmethod
+    def successes(self, positions: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        """(K, T) bool, for the (K, T, 2) positions after each step."""
+
+    def has_ended(self, positions: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        """(K,) bool, for (K, 2) positions and goals."""
+        return np.zeros(len(positions), dtype=bool)
 
 
 class Navigation(PointFamily):
@@ -66,27 +91,44 @@ class Navigation(PointFamily):
             return [Task(self.name, goal) for goal in PAPER_GOALS[:goals]]
         return self.sample_tasks(goals, rng)
 
-    def start(
-        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
-    ) -> BatchedEnv:
-        return _NavigationBatch(self, task, np.zeros((episodes, 2)))
+    def rewards(self, path: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        return -_lengths(path[:, 1:] - goals)
+
+    def has_ended(self, positions: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        close = np.abs(positions - goals) < 0.01
+        return close[..., 0] & close[..., 1]
+
+    def successes(self, positions: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        return self.has_ended(positions, goals)
 
 
-class Corners(PointFamily):
-    """ProMP's exploration task: progress is paid only inside the goal's quadrant."""
+class Semicircle(PointFamily):
+    """PEARL's sparse task: the goal is on the unit half-circle, and pays only from nearby."""
 
-    name = "corners"
-    max_step = 0.2
-    extent = 3.0
+    name = "semicircle"
+    max_step = 0.1
+    extent = 1.3
+    radius = 0.2
 
-    def __init__(self, max_episode_length: int = 100, revision: int = 2) -> None:
+    def __init__(self, max_episode_length: int = 20) -> None:
         super().__init__(max_episode_length)
-        self.revision = revision
 
-    @property
-    def max_action(self) -> float:  # type: ignore[override]
-        """Revision 2 is ProMP's scale. In 1, an untrained policy wanders ten times as far."""
-        return 1.0 if self.revision == 1 else 10.0
+    def sample_tasks(self, count: int, rng: np.random.Generator) -> list[Task]:
+        angles = rng.uniform(0, np.pi, count)
+        return [Task(self.name, goal) for goal in np.stack([np.cos(angles), np.sin(angles)], 1)]
+
+    def rewards(self, path: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        return (1 - _lengths(path[:, 1:] - goals)) * self.successes(path[:, 1:], goals)
+
+    def successes(self, positions: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        return _lengths(positions - goals) <= self.radius
+
+
+class CornerFamily(PointFamily):
+    """ProMP's tasks: the point starts near the origin, and the goal is one of four corners."""
+
+    max_action = 10.0
+    extent = 3.0
 
     def sample_tasks(self, count: int, rng: np.random.Generator) -> list[Task]:
         return [self.as_task(str(name)) for name in rng.choice(list(CORNERS), size=count)]
@@ -101,34 +143,91 @@ class Corners(PointFamily):
         for name, goal in CORNERS.items():
             if np.array_equal(value, name if isinstance(value, str) else goal):
                 return Task(name, np.array(goal))
-        raise UsageError(f"a corners task is (±2, ±2) or one of {', '.join(CORNERS)}: {value!r}")
+        raise UsageError(
+            f"a {self.name} task is (±2, ±2) or one of {', '.join(CORNERS)}: {value!r}"
+        )
 
-    def start(
-        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
-    ) -> BatchedEnv:
-        return _CornersBatch(self, task, rng.uniform(-0.2, 0.2, size=(episodes, 2)))
+    def first_states(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.uniform(-0.2, 0.2, size=(count, 2))
+
+    def successes(self, positions: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        """Only the last step counts, or a tour of all four corners would solve every task."""
+        is_last = np.arange(1, positions.shape[1] + 1) >= self.spec.max_episode_length
+        return (_lengths(positions - goals) < 0.5) & is_last
+
+
+class Corners(CornerFamily):
+    """Progress is paid only inside the goal's quadrant."""
+
+    name = "corners"
+    max_step = 0.2
+
+    def __init__(self, max_episode_length: int = 100, revision: int = 2) -> None:
+        super().__init__(max_episode_length)
+        self.revision = revision
+
+    @property
+    def max_action(self) -> float:  # type: ignore[override]
+        """Revision 2 is ProMP's scale. In 1, an untrained policy wanders ten times as far."""
+        return 1.0 if self.revision == 1 else 10.0
+
+    def rewards(self, path: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        distances, (x, y) = _lengths(path - goals), np.moveaxis(path[:, 1:], 2, 0)
+        is_in_quadrant = (x * goals[..., 0] >= 0) & (y * goals[..., 1] >= 0)
+        paid = is_in_quadrant & (np.abs(x) + np.abs(y) >= 0.5)
+        return np.where(paid, distances[:, :-1] - distances[:, 1:], 0.0)
+
+
+class Momentum(CornerFamily):
+    """Actions change the velocity, which is observed too. Only the goal's surroundings pay."""
+
+    name = "momentum"
+    max_step = 0.1
+
+    def __init__(self, max_episode_length: int = 100) -> None:
+        self.spec = EnvSpec(4, 2, max_episode_length)
+
+    def first_states(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return np.hstack(
+            [super().first_states(count, rng), rng.uniform(-0.1, 0.1, size=(count, 2))]
+        )
+
+    def moved(self, states: np.ndarray, pushes: np.ndarray) -> np.ndarray:
+        velocities = states[:, 2:] + pushes
+        return np.concatenate([states[:, :2] + velocities, velocities], 1)
+
+    def rewards(self, path: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        return np.maximum(2 - _lengths(path[:, 1:] - goals), 0)
+
+
+def _lengths(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(vectors[..., 0] ** 2 + vectors[..., 1] ** 2)
 
 
 class _PointBatch(BatchedEnv):
-    def __init__(self, family: PointFamily, task: Task, starts: np.ndarray) -> None:
-        self._family = family
-        self._goal = np.asarray(task.value, dtype=float)
-        self._positions = [starts]
+    def __init__(self, family: PointFamily, goals: np.ndarray, starts: np.ndarray) -> None:
+        self._family, self._goals, self._states = family, goals, [starts]
         self._never = np.zeros(len(starts), dtype=bool)
 
-    @abstractmethod
-    def _is_terminal(self, positions: np.ndarray) -> np.ndarray:
-        """(K, 2) -> (K,) bool."""
-
     def reset(self) -> np.ndarray:
-        return self._positions[0]
+        return self._states[0]
 
     def step(self, actions: np.ndarray) -> Step:
-        limit = self._family.max_action
-        moves = np.multiply(actions.clip(-limit, limit), self._family.max_step / limit, dtype=float)
-        positions = self._positions[-1] + moves
-        self._positions.append(positions)
-        return Step(positions, self._is_terminal(positions), self._never)
+        family, limit = self._family, self._family.max_action
+        clipped = np.minimum(np.maximum(actions, -limit), limit)
+        pushes = np.multiply(clipped, family.max_step / limit, dtype=float)
+        self._states.append(states := family.moved(self._states[-1], pushes))
+        return Step(states, family.has_ended(states[:, :2], self._goals), self._never)
+
+    def outcomes(self) -> Outcomes:
+        path, goals = np.stack(self._states, 1)[..., :2], self._goals[:, None]
+        return Outcomes(
+            self._family.rewards(path, goals), self._family.successes(path[:, 1:], goals)
+        )
+
+    def last_rewards(self) -> np.ndarray:
+        path = np.stack(self._states[-2:], 1)[..., :2]
+        return self._family.rewards(path, self._goals[:, None])[:, 0]
 
     def render(self) -> np.ndarray:
         picture = np.full((_PICTURE_SIZE, _PICTURE_SIZE, 3), 255, dtype=np.uint8)
@@ -139,44 +238,8 @@ class _PointBatch(BatchedEnv):
             distances = np.hypot(axis - centre[0], axis[::-1, None] - centre[1])
             picture[distances < radius * extent] = colour
 
-        draw_disc(self._goal, 0.06, (44, 160, 44))
-        for positions in self._positions[:-1]:
-            draw_disc(positions[0], 0.012, (160, 190, 220))
-        draw_disc(self._positions[-1][0], 0.035, (31, 119, 180))
+        draw_disc(self._goals[0], 0.06, (44, 160, 44))
+        for states in self._states[:-1]:
+            draw_disc(states[0], 0.012, (160, 190, 220))
+        draw_disc(self._states[-1][0], 0.035, (31, 119, 180))
         return picture
-
-
-class _NavigationBatch(_PointBatch):
-    def _is_terminal(self, positions: np.ndarray) -> np.ndarray:
-        close = np.abs(positions - self._goal) < 0.01
-        return close[..., 0] & close[..., 1]
-
-    def outcomes(self) -> Outcomes:
-        positions = np.stack(self._positions[1:], axis=1)
-        distances = np.linalg.norm(positions - self._goal, axis=-1)
-        return Outcomes(-distances, self._is_terminal(positions))
-
-    def last_rewards(self) -> np.ndarray:
-        return -np.linalg.norm(self._positions[-1] - self._goal, axis=-1)
-
-
-class _CornersBatch(_PointBatch):
-    def _is_terminal(self, positions: np.ndarray) -> np.ndarray:
-        return self._never
-
-    def outcomes(self) -> Outcomes:
-        return self._outcomes(np.stack(self._positions, axis=1))
-
-    def last_rewards(self) -> np.ndarray:
-        return self._outcomes(np.stack(self._positions[-2:], axis=1)).rewards[:, 0]
-
-    def _outcomes(self, path: np.ndarray) -> Outcomes:
-        distances = np.linalg.norm(path - self._goal, axis=-1)
-        arrivals = path[:, 1:]
-        goal_is_nearest_corner = (arrivals * self._goal >= 0).all(axis=-1)
-        paid = goal_is_nearest_corner & (np.abs(arrivals).sum(axis=-1) >= 0.5)
-        rewards = np.where(paid, distances[:, :-1] - distances[:, 1:], 0.0)
-        # Only the last step counts, or a tour of all four corners would solve every task.
-        successes = distances[:, 1:] < 0.5
-        successes[:, : self._family.spec.max_episode_length - 1] = False
-        return Outcomes(rewards, successes)

@@ -1,11 +1,12 @@
 """Task families with finitely many states and actions. Observations are one-hot states."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from metarl.envs.base import BatchedEnv, Outcomes, Step, Task, TaskFamily
+from metarl.envs.base import BatchedEnv, Outcomes, StackedFamily, Step, Task
 from metarl.errors import UsageError
 from metarl.inputs.settings import checked
 from metarl.spec import EnvSpec
@@ -19,14 +20,15 @@ class MDP(NamedTuple):
 class TabularBatch(BatchedEnv):
     """Episodes that start in state 0 and never terminate. A subclass adds the reward's noise."""
 
-    def __init__(self, mdp: MDP, episodes: int, rng: np.random.Generator) -> None:
-        self._mean_rewards = mdp.mean_rewards
+    def __init__(self, mdps: Sequence[MDP], episodes: int, rng: np.random.Generator) -> None:
+        transitions, self._mean_rewards = map(np.stack, zip(*mdps, strict=True))
+        self._tasks = np.arange(len(mdps)).repeat(episodes)
         # Without the last sum, which may round to below 1, no draw falls past the last state.
-        self._thresholds = mdp.transitions.cumsum(axis=-1)[..., :-1]
-        self._one_hot = np.eye(len(mdp.transitions))
+        self._thresholds = transitions.cumsum(axis=-1)[..., :-1]
+        self._one_hot = np.eye(transitions.shape[1])
         self._rng = rng
-        self._states = np.zeros(episodes, dtype=np.intp)
-        self._never = np.zeros(episodes, dtype=bool)
+        self._states = np.zeros_like(self._tasks)
+        self._never = np.zeros_like(self._tasks, dtype=bool)
         self._rewards: list[np.ndarray] = []
 
     @abstractmethod
@@ -37,9 +39,10 @@ class TabularBatch(BatchedEnv):
         return self._one_hot[self._states]
 
     def step(self, actions: np.ndarray) -> Step:
-        self._rewards.append(self._draw_rewards(self._mean_rewards[self._states, actions]))
-        draws = self._rng.random((len(actions), 1))
-        self._states = (draws >= self._thresholds[self._states, actions]).sum(axis=-1)
+        choices = (self._tasks, self._states, actions)
+        self._rewards.append(self._draw_rewards(self._mean_rewards[choices]))
+        draws = self._rng.random(size=(len(actions), 1))
+        self._states = (draws >= self._thresholds[choices]).sum(axis=-1)
         return Step(self._one_hot[self._states], self._never, self._never)
 
     def last_rewards(self) -> np.ndarray:
@@ -51,15 +54,15 @@ class TabularBatch(BatchedEnv):
 
 class _BernoulliBatch(TabularBatch):
     def _draw_rewards(self, means: np.ndarray) -> np.ndarray:
-        return (self._rng.random(len(means)) < means).astype(float)
+        return (self._rng.random(size=len(means)) < means).astype(float)
 
 
 class _GaussianBatch(TabularBatch):
     def _draw_rewards(self, means: np.ndarray) -> np.ndarray:
-        return means + self._rng.standard_normal(len(means))
+        return means + self._rng.standard_normal(size=len(means))
 
 
-class Bandit(TaskFamily):
+class Bandit(StackedFamily):
     """Bernoulli arms: a safe one, four of which one pays, and five that never do.
 
     With interchangeable arms the untrained, uniform policy would already explore best. Here the
@@ -86,10 +89,9 @@ class Bandit(TaskFamily):
             raise UsageError(f"a bandit task is {self.arms} means in [0, 1], not {value!r}")
         return Task(self.name, means)
 
-    def start(
-        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
-    ) -> BatchedEnv:
-        return _BernoulliBatch(MDP(np.ones((1, self.arms, 1)), task.value[None]), episodes, rng)
+    def start_rows(self, values: Sequence[Any], episodes: int, rng: Any) -> BatchedEnv:
+        stay = np.ones((1, self.arms, 1))
+        return _BernoulliBatch([MDP(stay, means[None]) for means in values], episodes, rng)
 
 
 class UniformArms(Bandit):
@@ -105,7 +107,7 @@ class UniformArms(Bandit):
         return [Task(self.name, means) for means in rng.random((count, self.arms))]
 
 
-class RandomMDPs(TaskFamily):
+class RandomMDPs(StackedFamily):
     """Flat-Dirichlet transitions, mean rewards from N(1, 1). `Task.value` is an `MDP`."""
 
     name = "tabular"
@@ -132,7 +134,5 @@ class RandomMDPs(TaskFamily):
             raise UsageError("each transitions[state, action] must be a probability distribution")
         return Task(self.name, mdp)
 
-    def start(
-        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
-    ) -> BatchedEnv:
-        return _GaussianBatch(task.value, episodes, rng)
+    def start_rows(self, values: Sequence[Any], episodes: int, rng: Any) -> BatchedEnv:
+        return _GaussianBatch(values, episodes, rng)

@@ -1,7 +1,7 @@
 """Meta-testing: adapt to each goal from scratch, and score the agent at every step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,8 +13,8 @@ from metarl.envs.base import Split, Task, TaskFamily
 from metarl.errors import UsageError
 from metarl.inputs.arguments import RemembersArguments
 from metarl.sampling.agent import Agent
-from metarl.sampling.mapper import TaskMapper
-from metarl.sampling.trials import Trial, run_trial
+from metarl.sampling.mapper import SideBySide, TaskMapper
+from metarl.sampling.trials import Trial, trial_function
 from metarl.sampling.tries import Tries
 from metarl.scoring.columns import PREFIXES
 from metarl.scoring.scores import Scores, performance_columns
@@ -96,13 +96,11 @@ class MetaEvaluator(RemembersArguments):
         agent.extra_step_scale = self.settings.extra_step_scale
         return Tries(agent, self.settings.tries) if self.settings.tries else agent
 
-    def trial_runner(self, algo: MetaAlgorithm, steps: int | None = None) -> Callable[..., Trial]:
-        """`run_trial` as a test runs it."""
+    def trial_runner(self, algo: MetaAlgorithm, steps: int | None = None) -> SideBySide[Trial]:
+        """A trial as a test runs it."""
         steps, agent = algo.settings.inner_steps if steps is None else steps, self.agent(algo)
         episodes = [self.adaptation_episodes(algo)] * steps + [self.settings.test_episodes]
-        return partial(
-            run_trial, agent=agent, episodes=episodes, cut_at=self.adaptation_length(algo)
-        )
+        return trial_function(agent, episodes, cut_at=self.adaptation_length(algo))
 
     def evaluate(
         self,
@@ -115,12 +113,13 @@ class MetaEvaluator(RemembersArguments):
         on_result: Callable[[], object] = lambda: None,
     ) -> MetaTestResult:
         """Take `steps` adaptation steps on each task, by default as many as in training."""
-        function = partial(self._score, self.trial_runner(algo, steps), algo.settings.discount)
-        scores = mapper.map(function, tasks, seed, on_result)
+        trials = self.trial_runner(algo, steps)
+        function = partial(self._score, trials.function, algo.settings.discount)
+        scores: list[Any] = mapper.map(replace(trials, function=function), tasks, seed, on_result)
         return MetaTestResult([task.name for task in tasks], scores)
 
     def _score(
-        self, run: Callable[..., Trial], discount: float, family: TaskFamily, task: Task, seed: Seed
-    ) -> list[Scores]:
-        trial = run(family.for_tests(), task, seed, scoring=self.scoring(family))
-        return [Scores.of(batch, discount) for batch in trial.batches]
+        self, run: Callable[..., list[Trial]], discount: float, family: TaskFamily, *tasks: Any
+    ) -> list[list[Scores]]:
+        trials = run(family.for_tests(), *tasks, scoring=self.scoring(family))
+        return [[Scores.of(batch, discount) for batch in trial.batches] for trial in trials]

@@ -3,17 +3,20 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 
 from metarl.errors import UsageError
 from metarl.inputs.arguments import RemembersArguments
 from metarl.inputs.settings import Settings
+from metarl.parameters import Parameters
 from metarl.policies.acting import Actor
-from metarl.policies.distributions import Distribution
+from metarl.policies.distributions import Distribution, map_tensors
 from metarl.spec import EnvSpec
 from metarl.views import View
 
@@ -45,23 +48,27 @@ class Policy(RemembersArguments, nn.Module, ABC):
     def forward(self, observations: Tensor) -> Distribution:
         """The action distribution for (N, D) observations."""
 
-    def actor(self) -> Actor:
-        """A function that draws actions as this policy does now, for one rollout."""
+    def actor(self, deterministic: bool = False, stacked: Parameters | None = None) -> Actor:
+        """A function that chooses actions as this policy does now, for one rollout.
+
+        With (T, ...) `stacked` parameters, each of T equal shares of the rows has its own.
+        """
 
         @torch.inference_mode()
-        def draw(observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-            return self(torch.from_numpy(observations)).sample(rng).numpy()
+        def act(observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+            rows = torch.from_numpy(observations)
+            if stacked:
+                rows = rows.unflatten(0, (len(next(iter(stacked.values()))), -1))
+                each = torch.vmap(partial(functional_call, self), randomness="different")
+                actions = map_tensors(
+                    lambda x: x.expand(*rows.shape[:2], *x.shape[2:]).flatten(0, 1),
+                    each(stacked, (rows,)),
+                )
+            else:
+                actions = self(rows)
+            return (actions.mode() if deterministic else actions.sample(rng)).numpy()
 
-        return draw
-
-    def mode_actor(self) -> Actor:
-        """The same for deterministic actions."""
-
-        @torch.inference_mode()
-        def choose(observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-            return self(torch.from_numpy(observations)).mode().numpy()
-
-        return choose
+        return act
 
     def observe(self, observations: Tensor) -> None:
         """Take note of (N, D) training observations. Called between iterations only."""

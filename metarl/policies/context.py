@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from metarl.errors import UsageError
 from metarl.inputs.settings import setting
+from metarl.parameters import Parameters
 from metarl.policies.acting import Actor
 from metarl.policies.base import Policy
 from metarl.policies.distributions import Squashed
@@ -50,15 +51,19 @@ class ContextPolicy(Policy):
         """The action distribution for (N, D) observations and (N, C) contexts."""
         return self.network(torch.cat([self.normalizer(observations), contexts], 1))
 
-    def actor(self) -> Actor:
-        draw = self.network.actor()
+    def actor(self, deterministic: bool = False, stacked: Parameters | None = None) -> Actor:
+        if type(self) is not ContextPolicy:  # a subclass may compute otherwise
+            return super().actor(deterministic, stacked)
+        inner = {name.removeprefix("network."): value for name, value in (stacked or {}).items()}
+        contexts = inner.pop("context", self.context[None]).detach().numpy()
+        choose = self.network.actor(deterministic, inner)
+        standardise = getattr(self.normalizer, "frozen", lambda: np.asarray)()
 
-        @torch.inference_mode()
         def act(observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-            seen = self.normalizer(torch.from_numpy(observations))
-            return draw(torch.cat([seen, self.context.expand(len(seen), -1)], 1).numpy(), rng)
+            rows = contexts.repeat(len(observations) // len(contexts), 0)
+            return choose(np.concatenate([standardise(observations), rows], 1), rng)
 
-        return act if type(self) is ContextPolicy else super().actor()
+        return act
 
     def observe(self, observations: Tensor) -> None:
         if isinstance(self.normalizer, ObservationNormalizer):

@@ -24,7 +24,9 @@ class Gaussian(NamedTuple):
 
     def sample(self, rng: np.random.Generator) -> Tensor:
         """(N, A)."""
-        return self.transform(torch.from_numpy(rng.standard_normal(self.mean.shape)).to(self.mean))
+        return self.transform(
+            torch.from_numpy(rng.standard_normal(size=self.mean.shape)).to(self.mean)
+        )
 
     def transform(self, noise: Tensor) -> Tensor:
         """(N, A) standard normal draws as draws of this distribution."""

@@ -1,6 +1,7 @@
 """Gaussian and categorical policies over a multilayer perceptron."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Literal
@@ -12,6 +13,7 @@ from torch.nn.functional import linear, pad
 
 from metarl.errors import UsageError
 from metarl.inputs.settings import Settings, setting
+from metarl.parameters import Parameters
 from metarl.policies.acting import Actor
 from metarl.policies.base import Policy
 from metarl.policies.distributions import Categorical, Gaussian
@@ -76,6 +78,30 @@ class MLPPolicy(Policy):
         if self.normalizer is not None:
             self.normalizer.update(observations, robust=True)
 
+    def _for_tasks(self, stacked: Parameters | None) -> Parameters:
+        """(T, ...) parameters, or (1, ...) where all tasks share them."""
+        return {name: theta[None] for name, theta in self.named_parameters()} | (stacked or {})
+
+    def _in_numpy(self, parameters: Parameters) -> Callable[[np.ndarray], np.ndarray]:
+        """(K, D) to the head's (K, A), in calls that cost a fraction of torch's on a few rows."""
+        names = [*(f"hidden.{i}" for i in range(len(self.hidden))), "head"]
+        layers = [
+            (_array(parameters[f"{name}.weight"].mT), _array(parameters[f"{name}.bias"][:, None]))
+            for name in names
+        ]
+        tasks, is_tanh = max(map(len, parameters.values())), self._activation is torch.tanh
+        standardise = np.asarray if self.normalizer is None else self.normalizer.frozen()
+
+        def outputs(observations: np.ndarray) -> np.ndarray:
+            values = standardise(observations).reshape(tasks, -1, observations.shape[1])
+            for depth, (weight, bias) in enumerate(layers):
+                if depth:
+                    values = np.tanh(values) if is_tanh else np.maximum(values, 0)
+                values = values @ weight + bias
+            return values.reshape(len(observations), -1)
+
+        return outputs
+
 
 class CategoricalMLPPolicy(MLPPolicy):
     def __init__(self, spec: EnvSpec, **settings: Any) -> None:
@@ -91,6 +117,17 @@ class CategoricalMLPPolicy(MLPPolicy):
                 [pad(x, (0, max(parts) - x.shape[1]), value=-1e30) for x in rows], 1
             )
         return Categorical(logits.log_softmax(-1))
+
+    def actor(self, deterministic: bool = False, stacked: Parameters | None = None) -> Actor:
+        if self.spec.action_parts or type(self) is not CategoricalMLPPolicy:
+            return super().actor(deterministic, stacked)
+        logits = self._in_numpy(self._for_tasks(stacked))
+
+        def act(observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+            scores = logits(observations)
+            return (scores if deterministic else scores + rng.gumbel(size=scores.shape)).argmax(1)
+
+        return np.errstate(all="ignore")(act)
 
 
 class GaussianMLPPolicy(MLPPolicy):
@@ -125,27 +162,21 @@ class GaussianMLPPolicy(MLPPolicy):
             raw_scale = linear(features, self.scale_weight, self.scale_bias)
         return Gaussian(self.head(features), self._scale(raw_scale))
 
-    def actor(self) -> Actor:
-        """The usual case in NumPy, whose calls on a few rows cost a fraction of torch's."""
+    def actor(self, deterministic: bool = False, stacked: Parameters | None = None) -> Actor:
         is_usual = self.scale_weight is None and self.settings.covariance == "diagonal"
         if not is_usual or type(self) is not GaussianMLPPolicy:  # a subclass may compute otherwise
-            return super().actor()
-        *hidden, (head_weight, head_bias) = (
-            (_array(layer.weight.T), _array(layer.bias)) for layer in (*self.hidden, self.head)
-        )
-        std, use_tanh = _array(self._scale(self.scale_bias[None])), self._activation is torch.tanh
-        standardise = np.asarray if self.normalizer is None else self.normalizer.frozen()
+            return super().actor(deterministic, stacked)
+        parameters = self._for_tasks(stacked)
+        means, stds = self._in_numpy(parameters), _array(self._scale(parameters["scale_bias"]))
 
-        @np.errstate(all="ignore")  # the rollout reports a NaN, with its task
-        def draw(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-            values = standardise(values)
-            for weight, bias in hidden:
-                values = values @ weight + bias
-                values = np.tanh(values) if use_tanh else np.maximum(values, 0)
-            mean = values @ head_weight + head_bias
-            return mean + std * rng.standard_normal(mean.shape).astype(mean.dtype)
+        def act(observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+            actions = means(observations)
+            if not deterministic:
+                noise = rng.standard_normal(size=actions.shape).astype(actions.dtype)
+                actions += stds.repeat(len(actions) // len(stds), 0) * noise
+            return actions
 
-        return draw
+        return np.errstate(all="ignore")(act)  # the rollout reports a NaN, with its task
 
     def _scale(self, raw: Tensor) -> Tensor:
         size = self.spec.action_size

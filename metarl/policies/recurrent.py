@@ -159,7 +159,7 @@ class RecurrentActor(ListeningActor):
 
     def __init__(self, policy: RecurrentPolicy, memory: Memory, deterministic: bool) -> None:
         self._policy, self.memory = policy, memory
-        self._draw = policy.network.mode_actor() if deterministic else policy.network.actor()
+        self._draw = policy.network.actor(deterministic)
 
     @torch.inference_mode()
     def __call__(self, observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -182,7 +182,7 @@ class _NumPyActor(ListeningActor):
     """The same without torch, whose calls on a few rows cost several times as much."""
 
     def __init__(self, policy: RecurrentPolicy, memory: Memory, deterministic: bool) -> None:
-        self._draw = policy.network.mode_actor() if deterministic else policy.network.actor()
+        self._draw = policy.network.actor(deterministic)
         self._hidden, self._feedback = (x.numpy() for x in memory)
         self._scale_rewards = policy.reward_normalizer.frozen()
         self._scale = policy.normalizer.frozen() if policy.normalizer else np.asarray

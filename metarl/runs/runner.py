@@ -38,7 +38,7 @@ from metarl.sampling.agent import Agent
 from metarl.sampling.choice import make_mapper, usable_cores
 from metarl.sampling.mapper import TaskFunction
 from metarl.sampling.rollout import rollout
-from metarl.sampling.trials import Trial, run_trial
+from metarl.sampling.trials import Trial, trial_function
 from metarl.scoring.scores import trial_columns
 from metarl.seeding import Seed, Stream, generator, get_seed, seeded_globals
 from metarl.streams import surviving_closed_pipes
@@ -190,9 +190,7 @@ class LocalRunner:
         """Let the agent adapt to each task, at the algorithm's batch sizes, and log the scores."""
         settings: TrialSettings = self.algo.settings
         sizes, cut_at = settings.batch_sizes, settings.train_episode_length
-        trials = self.map_tasks(
-            partial(run_trial, agent=agent, episodes=sizes, cut_at=cut_at), tasks
-        )
+        trials = self.map_tasks(trial_function(agent, sizes, cut_at=cut_at), tasks)
         self.record(trial_columns(trials, settings.discount))
         return trials
 

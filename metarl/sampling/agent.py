@@ -1,7 +1,8 @@
 """What acts and adapts on a task: in a worker, in an evaluation or on a robot."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 from metarl.episodes import EpisodeBatch
 from metarl.policies import Policy
@@ -28,10 +29,12 @@ class Agent(ABC):
     extra_step_scale = 1.0
     # The episodes that a test gives it for a step by default, if not `episodes_per_task`.
     adaptation_episodes: int | None = None
+    # How many copies, each on its own task, `actor_of_all` can serve with one call a step.
+    most_side_by_side = 1
 
     def actor(self, deterministic: bool = False) -> Actor:
         """What chooses the actions of one rollout. It may keep a state from step to step."""
-        return self.policy.mode_actor() if deterministic else self.policy.actor()
+        return self.policy.actor(deterministic)
 
     def repeatable_actor(self) -> Actor:
         """One that draws nothing at random, as a try needs."""
@@ -48,3 +51,22 @@ class Agent(ABC):
     @abstractmethod
     def adapt(self) -> None:
         """Take one adaptation step, on what has been observed."""
+
+    @classmethod
+    def actor_of_all(cls, agents: Sequence[Self], deterministic: bool = False) -> Actor:
+        """One actor for copies side by side. Each has an equal share of the rows, in order.
+
+        Each of its draws from `rng` needs `size=`, with as many rows.
+        """
+        (agent,) = agents
+        return agent.actor(deterministic)
+
+    @classmethod
+    def observe_all(cls, agents: Sequence[Self], batches: Sequence[EpisodeBatch]) -> None:
+        for agent, episodes in zip(agents, batches, strict=True):
+            agent.observe(episodes)
+
+    @classmethod
+    def adapt_all(cls, agents: Sequence[Self]) -> None:
+        for agent in agents:
+            agent.adapt()

@@ -29,6 +29,7 @@ class RayMapper(TaskMapper):
 
     def __init__(self, family: TaskFamily, address: str) -> None:
         host, port = _split_address(address)
+        super().__init__(family)
         pickled_family = pickled(family, family.name)
         self._ray = _import_ray()
         self._owns_connection = not self._ray.is_initialized()
@@ -39,7 +40,7 @@ class RayMapper(TaskMapper):
             raise UsageError(
                 f"this process is connected to the Ray cluster at {connected}, not {address}"
             )
-        self._family = self._ray.put(pickled_family)
+        self._shared_family = self._ray.put(pickled_family)
         # The retries are counted here, since Ray's own have no limit after a kill for memory.
         self._answer = self._ray.remote(num_cpus=1, max_retries=0)(_answer_on_node)
 
@@ -49,7 +50,7 @@ class RayMapper(TaskMapper):
 
         def submit(index: int) -> None:
             # Ray would fetch a bare reference for every job. One in a list stays a reference.
-            pending[self._answer.remote([self._family], jobs[index].pickled())] = index
+            pending[self._answer.remote([self._shared_family], jobs[index].pickled())] = index
 
         try:
             for index in range(len(jobs)):

@@ -1,20 +1,23 @@
 """Mapping a function over tasks, and doing so in this process."""
 
 import functools
+import io
+import math
 import pickle
 import reprlib
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Self, TypeVar
 
 import cloudpickle
+import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
-from metarl.envs.base import BATCH_THREADS, Task, TaskFamily
+from metarl.envs.base import BATCH_THREADS, Task, TaskFamily, names_of
 from metarl.errors import (
     RunError,
     UnstableSimulation,
@@ -29,6 +32,8 @@ from metarl.seeding import Seed, Stream
 Result = TypeVar("Result")
 TaskFunction = Callable[[TaskFamily, Task, Seed], Result]
 REDRAWS = 2
+# Of the tasks that run side by side. More would save little, and leave workers without a job.
+MOST_STEPS, MOST_TASKS = 2**14, 256
 # The last is for Apple's Accelerate, which can be limited in no other way.
 THREAD_LIMITS = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
@@ -56,6 +61,29 @@ _thread_pools = functools.cache(ThreadpoolController)  # finding the libraries t
 
 
 @dataclass(frozen=True)
+class SideBySide(Generic[Result]):
+    """A `TaskFunction` that can also take several tasks at once, each with its seed."""
+
+    function: Callable[..., list[Result]]  # of (family, tasks, seeds)
+    most_tasks: int
+    episodes: int  # that each task runs at once
+
+    def __call__(self, family: TaskFamily, task: Task, seed: Seed, **options: Any) -> Result:
+        return self.function(family, [task], [seed], **options)[0]
+
+    def then(self, finish: Callable[[list[Result]], list[Any]]) -> "SideBySide[Any]":
+        """The same, with `finish` applied to the results where they were made."""
+        return replace(self, function=lambda *arguments: finish(self.function(*arguments)))
+
+    def groups(self, family: TaskFamily, count: int) -> list[list[int]]:
+        """The slots that share a job. They depend on sizes alone, and so never on the workers."""
+        fitting = MOST_STEPS // (self.episodes * family.spec.max_episode_length)
+        most = max(1, min(fitting, self.most_tasks, MOST_TASKS)) if family.is_stacked else 1
+        jobs = 2 ** math.ceil(math.log2(max(1, count / most)))  # which most machines' cores divide
+        return [slots.tolist() for slots in np.array_split(np.arange(count), jobs) if len(slots)]
+
+
+@dataclass(frozen=True)
 class Job(Generic[Result]):
     function: TaskFunction[Result]
     task: Task
@@ -75,6 +103,17 @@ class Job(Generic[Result]):
         return pickled(self, f"the task {self.task.name!r}, or the agent,")
 
 
+class _ResultPickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """torch would write all the storage under each view of it, and slowly."""
+        if type(value) is torch.Tensor and value.dtype in _IN_NUMPY and not value.requires_grad:
+            return torch.from_numpy, (value.numpy(),)
+        return super().reducer_override(value)
+
+
+_IN_NUMPY = (torch.float32, torch.float64, torch.int64, torch.bool)
+
+
 def answer(family: Callable[[], TaskFamily], request: bytes) -> bytes:
     """Run a pickled job in another process, and pickle its notes and its result or error.
 
@@ -83,7 +122,8 @@ def answer(family: Callable[[], TaskFamily], request: bytes) -> bytes:
     notes: list[str] = []
     try:
         with taking_notes(notes.append, shown=False):
-            return cloudpickle.dumps((notes, pickle.loads(request).run(family())))
+            _ResultPickler(reply := io.BytesIO()).dump((notes, pickle.loads(request).run(family())))
+            return reply.getvalue()
     except (UsageError, RunError) as error:
         return pickle.dumps((notes, error))
     except Exception:
@@ -100,22 +140,31 @@ def read_answer(reply: bytes) -> Any:
     return result
 
 
-def _redrawing(
-    function: TaskFunction[Result], family: TaskFamily, task: Task, seed: Seed
-) -> Result:
-    """`function`, on other seeds if the physics blows up: a resume would only repeat the fault."""
+def _run_slots(
+    function: Any, slots: Sequence[int], family: TaskFamily, group: Task, seed: Seed
+) -> list[Any]:
+    """On other seeds if the physics blows up: a resume would only repeat the fault."""
+
+    def run(seed: Seed) -> list[Any]:
+        if len(slots) == 1:
+            return [function(family, group, (*seed, *slots))]
+        return function.function(family, group.value, [(*seed, slot) for slot in slots])
+
     current = seed
     for attempt in range(REDRAWS):
         try:
-            return function(family, task, current)
+            return run(current)
         except UnstableSimulation as error:
             note(f"warning: {error}. The task's episodes are drawn again")
             current = (seed[0], Stream.REDRAWN, attempt, *seed[1:])
-    return function(family, task, current)
+    return run(current)
 
 
 class TaskMapper(ABC):
     """Runs jobs on one task family. Where they run never changes their results."""
+
+    def __init__(self, family: TaskFamily) -> None:
+        self._family = family
 
     def on_lost(self, error: RunError) -> Any:
         """The result of a job whose workers keep dying."""
@@ -129,12 +178,21 @@ class TaskMapper(ABC):
         on_result: Callable[[], object] = lambda: None,
     ) -> list[Result]:
         """`function(family, task, (*seed, slot))` for the task in each slot, in order."""
+        groups = [[slot] for slot in range(len(tasks))]
+        if isinstance(function, SideBySide):
+            groups = function.groups(self._family, len(tasks))
+        jobs = []
+        for slots in groups:
+            members = [tasks[slot] for slot in slots]
+            group = members[0] if len(slots) == 1 else Task(names_of(members), members)
+            jobs.append(Job(functools.partial(_run_slots, function, slots), group, seed))
+        # Sending one job of a few arrays to another process takes longer than doing it.
+        mapper = InProcessMapper(self._family) if len(jobs) == 1 < len(tasks) else self
         results = {}
-        redrawing = functools.partial(_redrawing, function)
-        jobs = [Job(redrawing, task, (*seed, slot)) for slot, task in enumerate(tasks)]
-        for slot, result in self.run(jobs):
-            results[slot] = result
-            on_result()
+        for index, answers in mapper.run(jobs):
+            for slot, result in zip(groups[index], answers, strict=True):
+                results[slot] = result
+                on_result()
         return [results[slot] for slot in range(len(tasks))]
 
     @abstractmethod
@@ -155,9 +213,6 @@ class TaskMapper(ABC):
 
 
 class InProcessMapper(TaskMapper):
-    def __init__(self, family: TaskFamily) -> None:
-        self._family = family
-
     def run(self, jobs: Sequence[Job[Result]]) -> Iterator[tuple[int, Result]]:
         return enumerate(job.run(self._family) for job in jobs)
 

@@ -1,64 +1,78 @@
 """The one rollout function."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 
-from metarl.envs.base import BatchedEnv, Task, TaskFamily
+from metarl.envs.base import BatchedEnv, Task, TaskFamily, names_of
 from metarl.episodes import EpisodeBatch
 from metarl.errors import RunError, UnstableSimulation, note
 from metarl.policies import Policy
 from metarl.policies.acting import ViewedActor
 from metarl.sampling.agent import Agent
-from metarl.seeding import Seed, generator, seeded_globals
+from metarl.seeding import Seed, generator, joined, seeded_globals
 from metarl.views import View
 
 
 def rollout(
+    family: TaskFamily, task: Task, seed: Seed, *, policy: Policy | Agent, **options: Any
+) -> EpisodeBatch:
+    """`rollouts` of one task."""
+    return rollouts(family, [task], [seed], [policy], **options)[0]
+
+
+def rollouts(
     family: TaskFamily,
-    task: Task,
-    seed: Seed,
+    tasks: Sequence[Task],
+    seeds: Sequence[Seed],
+    agents: Sequence[Any],
     *,
-    policy: Policy | Agent,
     episodes: int,
     cut_at: int | None = None,
     deterministic: bool = False,
     view: View | None = None,
-) -> EpisodeBatch:
-    """Run `episodes` episodes of a task in lockstep, for at most `cut_at` steps each.
+) -> list[EpisodeBatch]:
+    """Run `episodes` episodes of each task in lockstep, for at most `cut_at` steps each.
 
-    The batch holds what the policy saw and put out, inside its view or the given one. It depends
-    on the arguments alone.
+    Each task has its seed and its agent, which for a single task may be a policy. A batch holds
+    what the policy saw and put out, inside its view or the given one. It depends on the arguments
+    alone.
     """
-    horizon = family.spec.max_episode_length
-    env_rng, policy_rng = generator(seed).spawn(2)
-    with seeded_globals(env_rng):
-        env = family.start(task, episodes, env_rng)
+    horizon, policy = family.spec.max_episode_length, agents[0]
+    env_rngs, policy_rngs = ([generator((*seed, part)) for seed in seeds] for part in (0, 1))
+    for rng in env_rngs[1:]:
+        rng.integers(2**32)  # the draw that seeds the globals, if the task runs alone
+    with seeded_globals(env_rngs[0]):
+        env = family.start_all(tasks, episodes, env_rngs)
         if isinstance(policy, Agent):
-            act, policy = policy.actor(deterministic), policy.policy
+            act, policy = policy.actor_of_all(agents, deterministic), policy.policy
         else:
-            act = policy.mode_actor() if deterministic else policy.actor()
+            act = policy.actor(deterministic)
         view = view or (policy.view if isinstance(policy, Policy) else View.of(family.spec))
-        if task.variation is not None:
-            view = view.varied(task.variation)
-        actor = ViewedActor(act, policy, episodes, view)
-        shape = (episodes, view.source.observation_size)
+        if tasks[0].variation is not None:
+            view = view.varied(np.repeat([task.variation for task in tasks], episodes, 0))
+        shape = (len(tasks) * episodes, view.source.observation_size)
+        actor = ViewedActor(act, policy, shape[0], view)
         # Drawing such an episode again would only repeat a blow-up of the physics.
-        is_fixed = deterministic and family.deterministic and episodes == 1
-        return _run(env, task, actor, shape, policy_rng, min(horizon, cut_at or horizon), is_fixed)
+        is_fixed = deterministic and family.deterministic and shape[0] == 1
+        length, name = min(horizon, cut_at or horizon), names_of(tasks)
+        batch = _run(env, name, actor, shape, joined(policy_rngs), length, is_fixed)
+    return batch.by_task(len(tasks))
 
 
 def _run(
     env: BatchedEnv,
-    task: Task,
+    task: str,
     actor: ViewedActor,
     shape: tuple[int, int],
     rng: np.random.Generator,
     horizon: int,
     ends_at_blow_up: bool,
 ) -> EpisodeBatch:
-    """`shape` is that of one step's observations."""
+    """`shape` is that of one step's observations. `task` is for messages."""
 
     def see(observations: np.ndarray) -> None:
         _require_shape(observations, shape, "observations", env, task)
@@ -71,10 +85,10 @@ def _run(
     for step in range(1, horizon + 1):
         actions = actor.act(rng)
         # Before the step: a NaN action makes environments fail in ways that hide its cause.
-        if not np.isfinite(actions[running]).all():
+        if not (np.isfinite(actions).all() or np.isfinite(actions[running]).all()):
             _require_finite(actor.inputs[-1][running], "observation", task)
             raise RunError(
-                f"the policy's actions are not finite in task {task.name!r}; "
+                f"the policy's actions are not finite in task {task!r}; "
                 "if adaptation diverged, lower --inner-lr"
             )
         try:
@@ -99,7 +113,7 @@ def _run(
     if len(actor.outputs) == steps:  # or the last step blew up, and may have left a column
         _require_shape(rewards, (shape[0], steps), "rewards", env, task)
     if successes is not None and not np.isin(successes, (0, 1)).all():
-        raise RunError(f"{type(env).__name__}'s successes in task {task.name!r} are not all flags")
+        raise RunError(f"{type(env).__name__}'s successes in task {task!r} are not all flags")
     seen = torch.from_numpy(np.stack(actor.inputs, axis=1))
     batch = EpisodeBatch.from_padded(
         seen[:, :-1],
@@ -117,15 +131,15 @@ def _run(
 
 
 def _require_shape(
-    values: np.ndarray, shape: tuple[int, ...], what: str, env: BatchedEnv, task: Task
+    values: np.ndarray, shape: tuple[int, ...], what: str, env: BatchedEnv, task: str
 ) -> None:
     if np.shape(values) != shape:
         raise RunError(
-            f"{type(env).__name__} gave {what} of shape {np.shape(values)} in task {task.name!r}, "
+            f"{type(env).__name__} gave {what} of shape {np.shape(values)} in task {task!r}, "
             f"and not {shape}"
         )
 
 
-def _require_finite(values: np.ndarray, what: str, task: Task) -> None:
+def _require_finite(values: np.ndarray, what: str, task: str) -> None:
     if not np.isfinite(values).all():
-        raise RunError(f"the environment gave a NaN or infinite {what} in task {task.name!r}")
+        raise RunError(f"the environment gave a NaN or infinite {what} in task {task!r}")

@@ -10,7 +10,8 @@ from metarl.envs.base import Task, TaskFamily
 from metarl.episodes import EpisodeBatch
 from metarl.errors import UnstableSimulation
 from metarl.sampling.agent import Agent
-from metarl.sampling.rollout import rollout
+from metarl.sampling.mapper import SideBySide
+from metarl.sampling.rollout import rollouts
 from metarl.seeding import Seed, generator, seeded_globals
 
 
@@ -27,56 +28,66 @@ class Trial:
         return sum(batch.n_steps for batch in self.batches)
 
 
-def run_trial(
+def run_trials(
     family: TaskFamily,
-    task: Task,
-    seed: Seed,
+    tasks: Sequence[Task],
+    seeds: Sequence[Seed],
     *,
     agent: Agent,
     episodes: Sequence[int],
     cut_at: int | None = None,
     scoring: str | None = None,
-) -> Trial:
-    """Draw `episodes[i]` episodes after i adaptation steps, with a copy of `agent`.
+) -> list[Trial]:
+    """On each task, draw `episodes[i]` episodes after i adaptation steps, with a copy of `agent`.
 
-    A test passes its `scoring`. With "mode", with `cut_at` or for a sequential agent, the trial
+    A test passes its `scoring`. With "mode", with `cut_at` or for a sequential agent, a trial
     then keeps other batches than those that the agent adapts on: at each stage, `episodes[-1]`
     whole episodes that all start from the agent as it is, and that it never learns from.
     """
-    agent, batches = copy.deepcopy(agent), []
-    draw = partial(rollout, family, task, policy=agent)
+    agents, stages = [copy.deepcopy(agent) for _ in tasks], []
     by_mode = scoring == "mode"
     is_scored_apart = by_mode or (scoring and (cut_at or agent.sequential))
 
-    def experience(seed: Seed, count: int) -> EpisodeBatch:
+    def draw(key: Seed, actors: Sequence[Agent], **how: Any) -> list[EpisodeBatch]:
+        return rollouts(family, tasks, [(*seed, *key) for seed in seeds], actors, **how)
+
+    def experience(step: int, count: int) -> list[EpisodeBatch]:
         parts, left, at_once = [], count, count
         while left:
-            size, tries = agent.next_draw(left, at_once)
-            key = (*seed, count - left) if agent.sequential else seed
+            size, tries = agents[0].next_draw(left, at_once)
+            key = (step, count - left) if agent.sequential else (step,)
             how: dict[str, Any]
             how = {"view": tries, "deterministic": True} if tries else {"cut_at": cut_at}
             try:
-                parts.append(draw(key, episodes=size, **how))
+                parts.append(draw(key, agents, episodes=size, **how))
             except UnstableSimulation:
                 if not tries or size == 1:
                     raise
                 at_once = 1  # so that it costs one try alone
                 continue
-            agent.observe(parts[-1])
+            agent.observe_all(agents, parts[-1])
             left -= size
-        return EpisodeBatch.concatenate(*parts) if agent.sequential else parts[0]
+        return [EpisodeBatch.concatenate(*task) for task in zip(*parts, strict=True)]
 
-    with seeded_globals(generator(seed)):  # for an agent that draws from torch or NumPy
+    with seeded_globals(generator(seeds[0])):  # for an agent that draws from torch or NumPy
         for step, count in enumerate(episodes):
             is_last = step == len(episodes) - 1
             if is_scored_apart:
                 scored = 1 if by_mode and family.deterministic else episodes[-1]
-                key, twin = (*seed, len(episodes) + step), copy.deepcopy(agent)
-                batches.append(draw(key, policy=twin, episodes=scored, deterministic=by_mode))
+                key, twins = (len(episodes) + step,), list(map(copy.deepcopy, agents))
+                stages.append(draw(key, twins, episodes=scored, deterministic=by_mode))
                 if not is_last:
-                    experience((*seed, step), count)
+                    experience(step, count)
             else:
-                batches.append(experience((*seed, step), count))
+                stages.append(experience(step, count))
             if not is_last:
-                agent.adapt()
-    return Trial(task.name, batches, agent)
+                agent.adapt_all(agents)
+    each = zip(tasks, agents, *stages, strict=True)
+    return [Trial(task.name, batches, adapted) for task, adapted, *batches in each]
+
+
+def trial_function(agent: Agent, episodes: Sequence[int], **options: Any) -> SideBySide[Trial]:
+    """`run_trials` with these arguments, as a function to map over tasks."""
+    function = partial(run_trials, agent=agent, episodes=episodes, **options)
+    at_once = episodes[-1] if agent.sequential else max(episodes)
+    return SideBySide(function, agent.most_side_by_side, at_once)

@@ -44,9 +44,9 @@ class WorkerMapper(TaskMapper):
     """`cores` beyond one for each busy worker go to the workers' batches, as threads."""
 
     def __init__(self, family: TaskFamily, workers: int, cores: int | None = None) -> None:
-        self._cores = cores or workers
+        super().__init__(family)
+        self._cores, self._size = cores or workers, workers
         self._pickled_family = pickled(family, family.name)
-        self._family, self._size = family, workers
         self._workers: list[_Worker] = []
         self._seconds: dict[str, float] = {}  # that each task class took the last time
 

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from metarl.advantages import discount_cumsum
 from metarl.episodes import EpisodeBatch
 from metarl.scoring.columns import BEFORE, OVERALL, class_label
 
@@ -23,10 +22,12 @@ class Scores:
 
     @classmethod
     def of(cls, episodes: EpisodeBatch, discount: float) -> Self:
-        rewards = episodes.pad(episodes.rewards)
+        rewards, lengths = episodes.rewards.numpy(), episodes.lengths.numpy()
+        starts = lengths.cumsum() - lengths
+        times = np.arange(len(rewards)) - starts.repeat(lengths)
         return cls(
-            rewards.sum(1).numpy(),
-            discount_cumsum(rewards, discount)[:, 0].numpy().copy(),
+            np.add.reduceat(rewards, starts),
+            np.add.reduceat(rewards * (discount ** np.arange(lengths.max()))[times], starts),
             episodes.terminated.numpy(),
             None if episodes.successes is None else episodes.successes.numpy(),
             {key: means.numpy() for key, means in (episodes.infos or {}).items()},

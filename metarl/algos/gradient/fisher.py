@@ -33,13 +33,13 @@ def fisher_product(
         # A subsample gives the derivative; the value stays that of the step on all the data.
         drawing = following.parameters
         parameters = {k: drawing[k] + (v - v.detach()) for k, v in stepped.items()}
-    predictions.append(learner.predict_stack(parameters, stacks[-1]))
+    predictions.append(learner.predict(parameters, stacks[-1]))
     r = [_coordinates(stacks[-1], predictions[-1])]
     if initial_weight:
         first, initial = stacks[0], predictions[0]
         if initial_share < 1:
-            first = Stack([phase.subsample(initial_share) for phase in first.phases])
-            initial = learner.predict_stack(theta, first)
+            first = Stack(first.phases, initial_share)
+            initial = learner.predict(theta, first)
         r.append(math.sqrt(initial_weight) * _coordinates(first, initial))
 
     # (∂r/∂θ)ᵀu is linear in u, so its derivative by u gives (∂r/∂θ)v.

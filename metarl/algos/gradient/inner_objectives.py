@@ -45,5 +45,6 @@ def ratio_increments(log_ratios: Tensor, episodes: EpisodeBatch) -> Tensor:
     return episodes.unpad(products.diff(prepend=torch.ones_like(products[..., :1])))
 
 
-# These are means of terms that each look at one step, so a subsample of the steps estimates them.
+# These are means of Â times a term that looks at one step. So a subsample of the steps estimates
+# them, and they take a stack of tasks as they take a phase.
 PER_STEP_OBJECTIVES = (log_likelihood, likelihood_ratio)

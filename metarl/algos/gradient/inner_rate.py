@@ -14,8 +14,9 @@ from metarl.algos.gradient.agent import sample_from
 from metarl.algos.gradient.inner_objectives import log_likelihood
 from metarl.algos.gradient.learner import Learner
 from metarl.algos.gradient.samples import TaskSample
+from metarl.algos.gradient.stacks import Stack, stacked
 from metarl.episodes import EpisodeBatch
-from metarl.parameters import as_leaves, compute_flat_grad, flatten
+from metarl.parameters import as_leaves
 
 FIRST_KL = 0.03
 # A change of α moves the adapted policies too, so it has a trust region of its own.
@@ -48,7 +49,8 @@ def next_rate(learner: Learner, samples: Sequence[TaskSample], max_kl: float) ->
     kl = float(np.mean([sample.inner_kl for sample in samples]))
     if not kl <= max_kl:
         return learner.inner_lr * _factor_towards(max_kl, kl)
-    slopes = np.array([_slope(learner, sample) for sample in samples])
+    parts = learner.chunks([sample.batches[-1].n_steps for sample in samples])
+    slopes = np.concatenate([_slopes(learner, samples[part]) for part in parts])
     if not (kl > 0 and slopes.any() and np.isfinite(slopes).all()):
         return learner.inner_lr
     evidence = slopes.sum() / np.linalg.norm(slopes)  # about standard normal where α is right
@@ -66,10 +68,13 @@ def _factor_towards(target: float, kl: float) -> float:
 
 
 @torch.enable_grad()
-def _slope(learner: Learner, sample: TaskSample) -> float:
-    """dJ/d log α = ∇J(θ′) · (θ′ − θ)."""
-    outer = sample.phases[-1].to(learner.meta_parameters()[0].device)
-    adapted = as_leaves(outer.parameters)
-    gain = log_likelihood(learner.predict(adapted, outer.episodes).log_probs, outer)
-    start, end = (flatten(sample.phases[i].parameters.values()) for i in (0, -1))
-    return float(compute_flat_grad(gain, adapted.values()).cpu() @ (end - start))
+def _slopes(learner: Learner, samples: Sequence[TaskSample]) -> np.ndarray:
+    """Each task's dJ/d log α = ∇J(θ′) · (θ′ − θ), (T,)."""
+    device = learner.meta_parameters()[0].device
+    outer = Stack([sample.phases[-1].to(device) for sample in samples])
+    start = stacked([sample.phases[0].parameters for sample in samples])
+    end = as_leaves(outer.parameters)
+    gain = outer.total(log_likelihood, learner.predict(end, outer).log_probs)
+    gradients = torch.autograd.grad(gain, list(end.values()), materialize_grads=True)
+    terms = (g * (end[k].detach() - start[k].to(g)) for k, g in zip(end, gradients, strict=True))
+    return torch.cat([term.reshape(len(samples), -1) for term in terms], 1).sum(1).cpu().numpy()

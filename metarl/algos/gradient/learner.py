@@ -1,7 +1,7 @@
 """A policy and the rule by which it adapts."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -14,7 +14,16 @@ from metarl.algos.gradient.inner_objectives import InnerObjective
 from metarl.algos.gradient.reward_aware_rate import RewardAwareRate
 from metarl.algos.gradient.samples import Phase, Prediction
 from metarl.algos.gradient.settings import MAMLSettings
-from metarl.algos.gradient.stacks import MOST_PARAMETERS, Stack, for_each_task, repeated
+from metarl.algos.gradient.stacks import (
+    MOST_ACTIVATIONS,
+    MOST_PARAMETERS,
+    Stack,
+    Steps,
+    chunks,
+    for_each_task,
+    repeated,
+    unstacked,
+)
 from metarl.baselines import Baseline, RandomFeatureBaseline, linear_baseline
 from metarl.episodes import EpisodeBatch
 from metarl.optimizers import DifferentiableSGD
@@ -23,6 +32,7 @@ from metarl.policies import Policy
 from metarl.policies.distributions import detached
 
 UNCALIBRATED_RATE = 0.1
+NARROWEST = 32  # a step costs at least as much memory as in a layer this wide
 
 
 class Learner(nn.Module):
@@ -74,13 +84,21 @@ class Learner(nn.Module):
         slope = [self.reward_aware_rate.slope] if self.reward_aware_rate else []
         return [*(theta[name] for name in self.learned_names), *self.log_rate_factors, *slope]
 
-    def predict(self, parameters: Parameters, episodes: EpisodeBatch) -> Prediction:
-        return self._predict(parameters, episodes.observations, episodes.actions)
+    def chunks(self, steps: Sequence[int], tasks_each: int = 1) -> Iterator[slice]:
+        """Runs of tasks, with so many steps each, that share their passes through the network."""
+        theta = list(self.policy.parameters())
+        width = max((len(p) for p in theta if p.ndim), default=1)
+        most_steps = MOST_ACTIVATIONS.get(theta[0].device.type, 0) // max(width, NARROWEST)
+        return chunks(steps, max(1, self.stack_limit // tasks_each), most_steps)
 
-    def predict_stack(self, parameters: Parameters, stack: Stack) -> Prediction:
-        """The same for T tasks, each with its own row of the (T, ...) parameters."""
-        inputs = (parameters, stack.observations, stack.actions)
-        return for_each_task(self._predict, len(stack), *inputs)
+    def predict(self, parameters: Parameters, steps: Steps) -> Prediction:
+        """For T tasks, each with its own row of the (T, ...) parameters."""
+
+        def predict(parameters: Parameters, observations: Tensor, actions: Tensor) -> Prediction:
+            distribution = functional_call(self.policy, parameters, (observations,))
+            return Prediction(distribution, distribution.log_prob(actions))
+
+        return for_each_task(predict, len(steps), parameters, steps.observations, steps.actions)
 
     def ascend(
         self,
@@ -93,7 +111,7 @@ class Learner(nn.Module):
     ) -> Parameters:
         """The inner step, θ′ = θ + α ∇θ objective (Finn et al., 2017, algorithm 3, line 7).
 
-        A reward-aware α reads the batch's mean reward, or a stack's (T,) ones.
+        A reward-aware α reads the tasks' (T,) mean rewards.
         """
         gradients = torch.autograd.grad(
             -objective,
@@ -109,32 +127,27 @@ class Learner(nn.Module):
         self, parameters: Parameters, stack: Stack, *, differentiable: bool = True
     ) -> tuple[Parameters, Prediction]:
         """Take the inner step on stored phases again, from parameters that may have moved."""
-        prediction = self.predict_stack(parameters, stack)
-        objectives = map(self.objective, stack.split(prediction.log_probs), stack.phases)
+        prediction = self.predict(parameters, stack)
         adapted = self.ascend(
             parameters,
-            torch.stack(list(objectives)).sum(),
+            stack.total(self.objective, prediction.log_probs),
             stack.mean_rewards,
             create_graph=differentiable and not self.first_order,
             retain_graph=differentiable,
         )
         return adapted, prediction
 
-    def phase(
-        self, parameters: Parameters, episodes: EpisodeBatch, estimator: AdvantageEstimator
-    ) -> tuple[Phase, Tensor]:
-        """The record of a batch that these parameters drew, and its live (N,) log-probabilities."""
-        distribution, log_probs = self.predict(parameters, episodes)
-        advantages = estimator(episodes)
-        phase = Phase(
-            episodes,
-            {name: theta.detach() for name, theta in parameters.items()},
-            detached(distribution),
-            log_probs.detach(),
-            advantages.values[0].to(log_probs.dtype),
-            float(advantages.scale),
-        )
-        return phase, log_probs
+    def record(
+        self, parameters: Parameters, batches: Sequence[EpisodeBatch], estimator: AdvantageEstimator
+    ) -> tuple[Stack, Tensor]:
+        """The phases that (T, ...) parameters drew, and their live (T, N) log-probabilities."""
+        steps = Steps(batches)
+        distribution, log_probs = self.predict(parameters, steps)
+        predictions = steps.split_prediction(Prediction(detached(distribution), log_probs.detach()))
+        values, scales = estimator(EpisodeBatch.concatenate(*batches), tasks=len(batches))
+        advantages = values[0].to(log_probs.dtype).split([batch.n_steps for batch in batches])
+        columns = (batches, unstacked(parameters), *zip(*predictions, strict=True), advantages)
+        return Stack(list(map(Phase, *columns, scales[0].tolist()))), log_probs
 
     def policy_with(self, parameters: Parameters) -> Policy:
         """A separate policy that has these parameters."""
@@ -151,10 +164,6 @@ class Learner(nn.Module):
         `functional_call` puts its arguments into the module for the length of the call.
         """
         return copy.deepcopy(self, {id(x): x for x in (*self.parameters(), *self.buffers())})
-
-    def _predict(self, parameters: Parameters, observations: Tensor, actions: Tensor) -> Prediction:
-        distribution = functional_call(self.policy, parameters, (observations,))
-        return Prediction(distribution, distribution.log_prob(actions))
 
     def _stack_limit(self) -> int:
         """How many tasks a stack may hold: one, if the policy branches on its tensors' values."""

@@ -11,7 +11,8 @@ from torch import Tensor
 from metarl.algos.gradient.inner_objectives import log_likelihood, ratio_increments
 from metarl.algos.gradient.learner import Learner
 from metarl.algos.gradient.samples import Phase
-from metarl.algos.gradient.stacks import Stack, chunks, repeated
+from metarl.algos.gradient.stacks import Stack
+from metarl.episodes import EpisodeBatch
 from metarl.parameters import as_leaves
 
 # Each fold costs a pass over the data. Beyond this many, episodes are left out in groups, which is
@@ -21,74 +22,85 @@ MAX_FOLDS = 20
 
 @torch.enable_grad()
 def reweighted_credits(
-    learner: Learner, inner: Phase, outer: Phase, *, per_step: bool = False
-) -> tuple[Tensor, float]:
-    """The last inner batch's (K,) credits, and the effective sample size of their ratios.
+    learner: Learner, inner: Sequence[Phase], outer: Sequence[Phase], *, per_step: bool = False
+) -> tuple[Tensor, Tensor]:
+    """T tasks' (T, K) credits for their last inner batch, and the (T,) effective sample sizes.
 
     J(θ′₋ₖ) is estimated by reweighting the outer episodes, so no new ones are needed.
     """
-    weights, rows = _weights_without_each_fold(learner, inner), []
-    steps = max(inner.episodes.n_steps, outer.episodes.n_steps)
-    for folds in chunks([steps] * len(weights), learner.stack_limit):
-        parameters = repeated(as_leaves(inner.parameters), len(folds))
-        before, after = Stack([inner] * len(folds)), Stack([outer] * len(folds))
-        objective = (learner.predict_stack(parameters, before).log_probs * weights[folds]).sum()
-        adapted = learner.ascend(parameters, objective, before.mean_rewards)
+    before, after = Stack(inner), Stack(outer)
+    weights, theta, rows = _weights_without_each_fold(learner, before), before.parameters, []
+    steps = len(before) * max(before.shares.shape[1], after.shares.shape[1])
+    for folds in learner.chunks([steps] * len(weights), len(before)):
+        count = len(weights[folds])
+        start, end = before.tiled(count), after.tiled(count)
+        parameters = as_leaves({k: v.repeat(count, *[1] * (v.ndim - 1)) for k, v in theta.items()})
+        objective = (
+            learner.predict(parameters, start).log_probs * weights[folds].flatten(0, 1)
+        ).sum()
+        adapted = learner.ascend(parameters, objective, start.mean_rewards)
         with torch.no_grad():
-            rows.append(learner.predict_stack(adapted, after).log_probs - outer.log_probs)
-    log_ratios = torch.cat(rows).double()  # (folds, N)
+            rows.append(learner.predict(adapted, end).log_probs.unflatten(0, (count, -1)))
+    is_real = after.shares > 0
+    log_ratios = (torch.cat(rows) - after.log_probs).double()[:, is_real]  # (folds, all steps)
+
+    episodes = EpisodeBatch.concatenate(*after.batches)
+    changes = log_ratios.expm1() if per_step else ratio_increments(log_ratios, episodes)
+    owners = is_real.nonzero()[:, 0]
+    gains = changes * (after.advantages / after.shares.numel())[is_real]
+    credits = -gains.new_zeros(len(weights), len(after)).index_add(1, owners, gains)
 
     if per_step:
-        changes, log_weights = log_ratios.expm1(), log_ratios
+        log_weights = log_ratios.split([batch.n_steps for batch in after.batches], 1)
     else:
-        changes = ratio_increments(log_ratios, outer.episodes)
-        log_weights = outer.episodes.sum_per_episode(log_ratios)
-    shares = log_weights.softmax(-1)
-    effective_sample_size = (1 / shares.square().sum(-1)).mean().item() / shares.shape[-1]
-    return -(changes * outer.advantages).mean(-1)[_folds(inner)], effective_sample_size
+        log_weights = episodes.sum_per_episode(log_ratios).chunk(len(after), 1)
+    sizes = [(1 / x.softmax(1).square().sum(1)).mean() / x.shape[1] for x in log_weights]
+    return credits.T[:, _folds(before)], torch.stack(sizes)
 
 
 @torch.enable_grad()
-def linear_credits(learner: Learner, phases: Sequence[Phase]) -> Tensor:
-    """c_k ≈ ∇J(θ′) · (θ′ − θ′₋ₖ) for every inner batch, (steps, K): no ratio can degenerate.
+def linear_credits(learner: Learner, tasks: Sequence[Sequence[Phase]]) -> Tensor:
+    """c_k ≈ ∇J(θ′) · (θ′ − θ′₋ₖ) for every inner batch, (T, steps, K): no ratio can degenerate.
 
     Leaving an episode out only changes the weights on log π in the inner objective, so one
     derivative by those weights serves every k.
     """
-    *inner, outer = phases
-    weights = [(phase.advantages / phase.episodes.n_steps).requires_grad_() for phase in inner]
+    *inner, outer = map(Stack, zip(*tasks, strict=True))
+    weights = [(stack.advantages / stack.shares.numel()).requires_grad_() for stack in inner]
     parameters = as_leaves(inner[0].parameters)
-    for phase, weight in zip(inner, weights, strict=True):
-        log_probs = learner.predict(parameters, phase.episodes).log_probs
-        objective = log_probs @ weight
-        level = phase.episodes.rewards.mean()
-        parameters = learner.ascend(parameters, objective, level, create_graph=True)
-    gain = log_likelihood(learner.predict(parameters, outer.episodes).log_probs, outer)
-    influences = torch.autograd.grad(gain, weights)
-    credits = [
-        ((weight.detach() - _weights_without_each_fold(learner, phase)) @ influence)[_folds(phase)]
-        for phase, weight, influence in zip(inner, weights, influences, strict=True)
-    ]
-    return torch.stack(credits)
+    for stack, weight in zip(inner, weights, strict=True):
+        objective = (learner.predict(parameters, stack).log_probs * weight).sum()
+        parameters = learner.ascend(parameters, objective, stack.mean_rewards, create_graph=True)
+    gain = outer.total(log_likelihood, learner.predict(parameters, outer).log_probs)
+    credits = []
+    for stack, weight, influence in zip(
+        inner, weights, torch.autograd.grad(gain, weights), strict=True
+    ):
+        changes = weight.detach() - _weights_without_each_fold(learner, stack)
+        credits.append((changes * influence).sum(2).T[:, _folds(stack)])
+    return torch.stack(credits, 1)
 
 
 @torch.no_grad()
-def _weights_without_each_fold(learner: Learner, inner: Phase) -> Tensor:
-    """(folds, N): a row weights log π to give the inner step on the other folds' episodes.
+def _weights_without_each_fold(learner: Learner, inner: Stack) -> Tensor:
+    """(folds, T, N): they weight log π to give each task's inner step on the other folds' episodes.
 
     The baseline is refitted, the advantages standardised again, and a reward-aware rate read
     afresh. Otherwise episode k would stay in its own baseline, and bias the estimator.
     """
-    episodes, folds = inner.episodes, _folds(inner)
+    episodes, folds = EpisodeBatch.concatenate(*inner.batches), _folds(inner)
     others = folds.unique()[:, None] != folds
-    steps = (others * episodes.lengths).sum(1, keepdim=True)
-    weights = learner.inner_advantages(episodes, others).values / steps
+    advantages = learner.inner_advantages(episodes, others, len(inner)).values.to(inner.shares)
+    weights = advantages.new_zeros(len(others), *inner.shares.shape)
+    weights[:, inner.shares > 0] = advantages
+    steps = others.double() @ episodes.lengths.view(len(inner), -1).T.double()
+    factors = 1 / steps
     if rate := learner.reward_aware_rate:
-        rewards = (others * episodes.sum_per_episode(episodes.rewards)).sum(1, keepdim=True)
-        weights = weights * rate(rewards / steps) / rate(episodes.rewards.mean())
-    return weights.to(inner.advantages.dtype)
+        returns = episodes.sum_per_episode(episodes.rewards).view(len(inner), -1)
+        factors = factors * rate(others.double() @ returns.T / steps) / rate(inner.mean_rewards)
+    return weights * factors.to(weights)[..., None]
 
 
-def _folds(inner: Phase) -> Tensor:
+def _folds(inner: Stack) -> Tensor:
     """(K,): each episode's fold."""
-    return torch.arange(len(inner.episodes.lengths)) % MAX_FOLDS
+    return torch.arange(len(inner.batches[0].lengths)) % MAX_FOLDS

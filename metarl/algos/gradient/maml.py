@@ -4,7 +4,6 @@ import copy
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -22,14 +21,14 @@ from metarl.algos.gradient.samples import TaskSample
 from metarl.algos.gradient.settings import CORRECTION_SETTINGS, MAMLSettings
 from metarl.algos.gradient.troubles import TroubleWatch
 from metarl.baselines import linear_baseline
-from metarl.envs.base import Task, TaskFamily
+from metarl.envs.base import TaskFamily
 from metarl.episodes import EpisodeBatch
 from metarl.errors import UsageError
 from metarl.inputs.settings import checked, flag
 from metarl.policies import Policy
 from metarl.policies.base import require_memoryless
-from metarl.sampling.mapper import InProcessMapper, TaskFunction, single_threaded
-from metarl.sampling.trials import Trial, run_trial
+from metarl.sampling.mapper import InProcessMapper, SideBySide, TaskFunction, single_threaded
+from metarl.sampling.trials import Trial, trial_function
 from metarl.scoring.scores import trial_columns
 from metarl.seeding import Seed, generator
 
@@ -157,18 +156,20 @@ class MAML(MetaAlgorithm):
         return GradientAgent(self.cpu_learner())
 
     def task_sample(self, trial: Trial) -> TaskSample:
-        return cast(GradientAgent, trial.agent).sample(trial.name)
+        return _samples([trial])[0]
 
-    def training_sample(self, family: TaskFamily, task: Task, seed: Seed) -> TaskSample:
-        """One task's batches, of the sizes that training uses."""
+    @property
+    def training_sample(self) -> SideBySide[TaskSample]:
+        """The function from a task to its batches, of the sizes that training uses."""
         sizes, cut_at = self.settings.batch_sizes, self.settings.train_episode_length
-        agent = GradientAgent(self.learner)
-        trial = run_trial(family, task, seed, agent=agent, episodes=sizes, cut_at=cut_at)
-        return self.task_sample(trial)
+        return trial_function(GradientAgent(self.learner), sizes, cut_at=cut_at).then(_samples)
 
     def annotate(self, sample: TaskSample) -> TaskSample:
         """Add to a task's sample, in the worker, whatever `corrections` needs of it alone."""
         return sample
+
+    def annotate_all(self, samples: Sequence[TaskSample]) -> list[TaskSample]:
+        return list(map(self.annotate, samples))
 
     def corrections(self, samples: Sequence[TaskSample]) -> list[TaskTerm] | None:
         """For each task, a term to subtract from its loss. MAML has none."""
@@ -176,7 +177,8 @@ class MAML(MetaAlgorithm):
 
     def task_sampler(self) -> TaskFunction[TaskSample]:
         """The function that workers map over the tasks, at the current parameters."""
-        return partial(type(self)._sample_task, self.for_workers())
+        snapshot = self.for_workers()
+        return snapshot.training_sample.then(snapshot.annotate_all)
 
     def for_workers(self) -> Self:
         """A copy on the CPU that can adapt and annotate, without the optimizer's state."""
@@ -270,5 +272,7 @@ class MAML(MetaAlgorithm):
         for batch in batches:
             self.policy.observe(batch.observations.to(device))
 
-    def _sample_task(self, family: TaskFamily, task: Task, seed: Seed) -> TaskSample:
-        return self.annotate(self.training_sample(family, task, seed))
+
+def _samples(trials: Sequence[Trial]) -> list[TaskSample]:
+    agents = [cast(GradientAgent, trial.agent) for trial in trials]
+    return GradientAgent.samples(agents, [trial.name for trial in trials])

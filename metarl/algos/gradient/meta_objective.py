@@ -1,5 +1,6 @@
 """One iteration's meta-loss and KL, as functions of the learner's current parameters."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -13,7 +14,7 @@ from metarl.algos.gradient.fisher import fisher_product
 from metarl.algos.gradient.inner_objectives import PER_STEP_OBJECTIVES, likelihood_ratio
 from metarl.algos.gradient.learner import Learner
 from metarl.algos.gradient.samples import Phase, Prediction, TaskSample
-from metarl.algos.gradient.stacks import Stack, chunks, repeated
+from metarl.algos.gradient.stacks import Stack, repeated
 from metarl.optimizers.conjugate_gradient import LinearMap
 from metarl.parameters import compute_flat_grad, flatten
 from metarl.policies.distributions import Distribution, detached
@@ -47,21 +48,28 @@ class _Chunk(NamedTuple):
     learner: Learner
 
     @torch.enable_grad()
-    def replay(self, differentiable: bool) -> list[Prediction]:
+    def replay(self, differentiable: bool, phases: int | None = None) -> list[Prediction]:
         """The tasks' adaptation from the current parameters: each policy on its phase."""
-        learner, predictions = self.learner, []
+        learner, predictions, (*inner, last) = self.learner, [], self.stacks[:phases]
         parameters = repeated(learner.initial_parameters(), len(self.tasks))
-        for stack in self.stacks[:-1]:
+        for stack in inner:
             parameters, before = learner.replay_step(
                 parameters, stack, differentiable=differentiable
             )
             predictions.append(before)
         with torch.set_grad_enabled(differentiable):
-            return [*predictions, learner.predict_stack(parameters, self.stacks[-1])]
+            return [*predictions, learner.predict(parameters, last)]
 
-    def by_task(self, predictions: Sequence[Prediction]) -> list[tuple[int, Sequence[Prediction]]]:
-        phases = map(Stack.split_prediction, self.stacks, predictions)
-        return list(zip(self.tasks, zip(*phases, strict=True), strict=True))
+    def total(
+        self, terms: Sequence[TaskTerm], predictions: Sequence[Prediction], stacks: Sequence[Stack]
+    ) -> Tensor:
+        """The sum of each task's term."""
+        if terms[0] is surrogate_loss:
+            return -stacks[-1].total(likelihood_ratio, predictions[-1].log_probs)
+        each = zip(*map(Stack.split_prediction, stacks, predictions), strict=True)
+        phases = zip(*(stack.phases for stack in stacks), strict=True)
+        rows = zip(self.tasks, each, phases, strict=True)
+        return torch.stack([terms[task](*mine) for task, *mine in rows]).sum()
 
 
 class MetaObjective:
@@ -87,7 +95,7 @@ class MetaObjective:
         device = self.parameters[0].device
         self.phases = [[phase.to(device) for phase in sample.phases] for sample in samples]
         self._learner = learner
-        self._outer_loss = outer_loss
+        self._outer_losses = [outer_loss] * len(samples)
         self._corrections = corrections
         self._entropy_weight = entropy_weight
         # Without an inner step, the outer loss is the unadapted one already.
@@ -139,13 +147,14 @@ class MetaObjective:
         return gradient
 
     def gradient_of(self, corrections: Sequence[TaskTerm]) -> Tensor:
-        """What these corrections would add to the loss's gradient, (P,)."""
+        """What corrections that read the inner batches alone would add to the gradient, (P,)."""
 
         @torch.enable_grad()
         def gradient(chunk: _Chunk) -> Tensor:
-            tasks = chunk.by_task(chunk.replay(differentiable=True))
-            terms = [corrections[task](mine, self.phases[task]) for task, mine in tasks]
-            return compute_flat_grad(-torch.stack(terms).sum(), self.parameters)
+            outer = Prediction(chunk.stacks[-1].distribution, chunk.stacks[-1].log_probs)
+            predictions = [*chunk.replay(differentiable=True, phases=-1), outer]
+            total = chunk.total(corrections, predictions, chunk.stacks)
+            return compute_flat_grad(-total, self.parameters)
 
         return self._mean(self._map(gradient, self._chunks))
 
@@ -156,13 +165,10 @@ class MetaObjective:
         """
         inner = subsample if self._learner.objective in PER_STEP_OBJECTIVES else 1.0
         rest = subsample / inner if len(self.phases[0]) > 1 else 1.0
-        thinned = [
-            [*(phase.subsample(inner) for phase in phases[:-1]), phases[-1].subsample(subsample)]
-            for phases in self.phases
-        ]
+        shares = [*[inner] * (len(self.phases[0]) - 1), subsample]
         products = self._map(
             lambda chunk: fisher_product(chunk.learner, chunk.stacks, initial_weight, rest),
-            self._chunks if subsample == 1 else self._chunked(thinned),
+            self._chunks if subsample == 1 else self._chunked(shares),
         )
         return lambda vector: self._mean(self._map(lambda product: product(vector), products))
 
@@ -176,8 +182,7 @@ class MetaObjective:
         """Sums over the chunk's tasks."""
         predictions, first, last = chunk.replay(with_gradient), chunk.stacks[0], chunk.stacks[-1]
         with torch.set_grad_enabled(with_gradient):
-            tasks = chunk.by_task(predictions)
-            loss = torch.stack([self._task_loss(*task) for task in tasks]).sum()
+            loss = self._loss(chunk, predictions)
         initial, adapted = (detached(predictions[i].distribution) for i in (0, -1))
         kind = type(initial)
         return Evaluation(
@@ -185,34 +190,43 @@ class MetaObjective:
             last.mean(kind.kl, last.distribution, adapted).sum(),
             first.mean(kind.kl, first.distribution, initial).sum(),
             first.mean(kind.entropy, initial).sum(),
-            [detached(mine[-1].distribution) for _, mine in tasks],
+            list(map(kind, *map(last.split, adapted))),
             compute_flat_grad(loss, self.parameters) if with_gradient else None,
         )
 
-    def _task_loss(self, task: int, predictions: Sequence[Prediction]) -> Tensor:
-        loss = self._outer_loss(predictions, self.phases[task])
+    def _loss(self, chunk: _Chunk, predictions: Sequence[Prediction]) -> Tensor:
+        loss = chunk.total(self._outer_losses, predictions, chunk.stacks)
         if self._pre_adaptation_weight:
-            unadapted_loss = self._outer_loss(predictions[:1], [self._unadapted[task]])
+            first = [Stack([self._unadapted[task] for task in chunk.tasks])]
+            unadapted_loss = chunk.total(self._outer_losses, predictions[:1], first)
             loss = loss + self._pre_adaptation_weight * unadapted_loss
         if self._entropy_weight:
-            loss = loss - self._entropy_weight * predictions[-1].distribution.entropy().mean()
+            adapted = predictions[-1].distribution
+            entropies = chunk.stacks[-1].mean(type(adapted).entropy, adapted)
+            loss = loss - self._entropy_weight * entropies.sum()
         if self._corrections is not None:
-            loss = loss - self._corrections[task](predictions, self.phases[task])
+            loss = loss - chunk.total(self._corrections, predictions, chunk.stacks)
         return loss
 
     @cached_property
     def _chunks(self) -> list[_Chunk]:
-        return self._chunked(self.phases)
+        return self._chunked([1.0] * len(self.phases[0]))
 
-    def _chunked(self, tasks: Sequence[Sequence[Phase]]) -> list[_Chunk]:
-        steps = [max(phase.episodes.n_steps for phase in phases) for phases in tasks]
+    def _chunked(self, shares: Sequence[float]) -> list[_Chunk]:
+        """With these shares of each phase's steps."""
+        steps = [
+            math.ceil(
+                max(p.episodes.n_steps * share for p, share in zip(phases, shares, strict=True))
+            )
+            for phases in self.phases
+        ]
         return [
             _Chunk(
-                members,
-                [Stack(phases) for phases in zip(*(tasks[i] for i in members), strict=True)],
+                range(len(steps))[part],
+                list(map(Stack, zip(*self.phases[part], strict=True), shares)),
                 self._learner.twin() if self._pool else self._learner,
             )
-            for members in chunks(steps, self._learner.stack_limit)
+            for part in self._learner.chunks(steps)
         ]
 
     def _map(self, function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:

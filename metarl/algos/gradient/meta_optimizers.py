@@ -17,13 +17,12 @@ from metarl.parameters import assign_flat, flatten, unflatten
 
 
 class MetaOptimizer(ABC):
+    # One task's loss, from the current policies' predictions on each of its phases.
+    outer_loss: Any = staticmethod(surrogate_loss)
+
     def __init__(self, parameters: Sequence[Tensor], settings: OuterStepSettings) -> None:
         self.parameters = parameters
         self.settings = settings
-
-    def outer_loss(self, predictions: Sequence[Prediction], phases: Sequence[Phase]) -> Tensor:
-        """One task's loss, from the current policies' predictions on each of its phases."""
-        return surrogate_loss(predictions, phases)
 
     @abstractmethod
     def step(self, objective: MetaObjective) -> dict[str, float]:

@@ -1,8 +1,7 @@
 """What a worker brings back from one task."""
 
-import math
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -10,6 +9,7 @@ from torch import Tensor
 from metarl.episodes import EpisodeBatch
 from metarl.parameters import Parameters
 from metarl.policies.distributions import Distribution, map_tensors
+from metarl.sampling.trials import Trial
 
 
 class Prediction(NamedTuple):
@@ -29,15 +29,6 @@ class Phase:
     log_probs: Tensor  # (N,)
     advantages: Tensor  # (N,)
     advantage_scale: float  # what standardising divided them by
-
-    def subsample(self, share: float) -> Self:
-        """A fixed, scattered share of the steps. A stride could fall in with the horizon."""
-        count = self.episodes.n_steps
-        if share == 1:
-            return self
-        order = torch.randperm(count, generator=torch.Generator().manual_seed(0))
-        steps = order[: math.ceil(share * count)].sort().values
-        return self.select(steps.to(self.log_probs.device))
 
     def select(self, steps: Tensor) -> Self:
         """The steps with these (n,) increasing indices. A state-independent scale stays whole."""
@@ -64,19 +55,15 @@ class Phase:
 
 
 @dataclass(frozen=True)
-class TaskSample:
-    """A task's inner batches, then the batch drawn after the last inner step."""
+class TaskSample(Trial):
+    """A trial as the meta-update needs it: each batch with the policy that drew it."""
 
-    name: str
+    batches: list[EpisodeBatch] = field(init=False)
+    agent: Any = field(default=None, init=False)  # stays in the worker
     phases: list[Phase]
     inner_kl: float  # from the initial to the adapted policy, on the first batch's states
     credits: Tensor | None = None  # (S, K): leave-one-out's c_k for the last S inner batches
     effective_sample_size: float | None = None  # of the ratios behind those, from 0 to 1
 
-    @property
-    def batches(self) -> list[EpisodeBatch]:
-        return [phase.episodes for phase in self.phases]
-
-    @property
-    def n_steps(self) -> int:
-        return sum(phase.episodes.n_steps for phase in self.phases)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "batches", [phase.episodes for phase in self.phases])

@@ -25,6 +25,7 @@ from metarl.algos.gradient.samples import Phase, Prediction, TaskSample
 from metarl.algos.gradient.shrinkage import Shrinkage
 from metarl.errors import UsageError
 from metarl.policies import Policy
+from metarl.scoring.scores import Scores
 
 # Over more steps than this, products of ratios have tails too heavy to be of any use.
 LONGEST_REWEIGHTED = 10
@@ -35,7 +36,7 @@ def j_tilde_credits(outer: Sequence[Phase], baseline: str | None) -> np.ndarray:
 
     J̃ is the adapted policy's sampled return. Its advantages would not do: their mean is zero.
     """
-    returns = [phase.episodes.sum_per_episode(phase.episodes.rewards).numpy() for phase in outer]
+    returns = [Scores.of(phase.episodes, 1.0).returns for phase in outer]
     j_tilde = np.array([task.mean() for task in returns])
     use_others = baseline != "none" and len(outer) > 1
     others = (j_tilde.sum() - j_tilde) / (len(outer) - 1) if use_others else 0.0
@@ -67,8 +68,9 @@ def correction(
     """
     terms = []
     for credit, prediction, phase in zip(credits, predictions[:-1], phases[:-1], strict=True):
-        scores = phase.episodes.sum_per_episode(prediction.log_probs - phase.log_probs)
-        terms.append(credit.to(scores) @ scores)
+        scores, episodes = prediction.log_probs - phase.log_probs, phase.episodes
+        per_step = credit.to(scores).repeat_interleave(episodes.lengths, output_size=len(scores))
+        terms.append(per_step @ scores)
     return torch.stack(terms).sum()
 
 
@@ -96,13 +98,29 @@ class SGMRL(MAML):
         return weight if isinstance(weight, float) else self.shrinkage.weight
 
     def annotate(self, sample: TaskSample) -> TaskSample:
+        return self._credited([sample])[0]
+
+    def annotate_all(self, samples: Sequence[TaskSample]) -> list[TaskSample]:
+        if type(self).annotate is not SGMRL.annotate:
+            return super().annotate_all(samples)
+        parts = self.learner.chunks([max(b.n_steps for b in s.batches) for s in samples])
+        return [sample for part in parts for sample in self._credited(samples[part])]
+
+    def _credited(self, samples: Sequence[TaskSample]) -> list[TaskSample]:
         if self.settings.correction_baseline != "leave-one-out" or not self._needs_credits:
-            return sample
-        if self.settings.correction_ratios == "linear":
-            return replace(sample, credits=linear_credits(self.learner, sample.phases))
-        per_step = self.settings.correction_ratios == "per-step"
-        credits, size = reweighted_credits(self.learner, *sample.phases[-2:], per_step=per_step)
-        return replace(sample, credits=credits[None], effective_sample_size=size)
+            return list(samples)
+        tasks, ratios = [sample.phases for sample in samples], self.settings.correction_ratios
+        sizes: list[float | None] = [None] * len(samples)
+        if ratios == "linear":
+            credits = linear_credits(self.learner, tasks)
+        else:
+            *_, inner, outer = zip(*tasks, strict=True)
+            last, shares = reweighted_credits(
+                self.learner, inner, outer, per_step=ratios == "per-step"
+            )
+            credits, sizes = last[:, None], shares.tolist()
+        each = zip(samples, credits, sizes, strict=True)
+        return [replace(s, credits=c, effective_sample_size=size) for s, c, size in each]
 
     def corrections(self, samples: Sequence[TaskSample]) -> list[TaskTerm] | None:
         is_present = self.weight and self.settings.inner_steps

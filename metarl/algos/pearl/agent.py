@@ -78,7 +78,7 @@ class PEARLAgent(Agent):
         return draw
 
     def repeatable_actor(self) -> Actor:
-        return self.policy.mode_actor()
+        return self.policy.actor(deterministic=True)
 
     def observe(self, episodes: EpisodeBatch) -> None:
         self._observed = [*self._observed, episodes]
