@@ -26,6 +26,7 @@ from metarl.sampling.mapper import Job
 SHARES = 7  # of a run, each with one meta-test
 START, REST, TESTS, WAITING = "start", "the rest", "meta-tests", "workers waiting"
 IN_WORKERS, PLOTS = "sampling, in the workers", "plots"
+_AGENT = "metarl.algos.gradient.agent:GradientAgent"
 # A call counts for the innermost part that it is in, but all that a test does counts as a test.
 PARTS = {
     START: [],
@@ -35,11 +36,11 @@ PARTS = {
     "rewards": ["metarl.envs.metaworld.batched:_Batch.outcomes"],
     "policy": [],
     "rollout loop": ["metarl.sampling.rollout:_run"],
-    "inner step": [f"metarl.algos.gradient.agent:GradientAgent.{f}" for f in ("adapt", "sample")],
+    "inner step": [f"{_AGENT}.adapt_all", f"{_AGENT}.samples"],
     IN_WORKERS: ["metarl.sampling.workers:WorkerMapper.map"],
     WAITING: [],
     "transfer": ["metarl.sampling.mapper:Job.pickled", "metarl.sampling.workers:read_answer"],
-    "correction": [f"metarl.algos:SGMRL.{f}" for f in ("annotate", "measure", "corrections")],
+    "correction": [f"metarl.algos:SGMRL.{f}" for f in ("annotate_all", "measure", "corrections")],
     "meta-update": ["metarl.algos:SGMRL.train_once"],
     TESTS: ["metarl:MetaEvaluator.evaluate"],
     "logging": [f"metarl.runs.logs.run_log:RunLog.{f}" for f in ("end_row", "write_row")],

@@ -1,7 +1,7 @@
 """Meta-testing: adapt to each goal from scratch, and score the agent at every step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -115,7 +115,8 @@ class MetaEvaluator(RemembersArguments):
         """Take `steps` adaptation steps on each task, by default as many as in training."""
         trials = self.trial_runner(algo, steps)
         function = partial(self._score, trials.function, algo.settings.discount)
-        scores: list[Any] = mapper.map(replace(trials, function=function), tasks, seed, on_result)
+        scoring = SideBySide(function, trials.most_tasks, trials.episodes)
+        scores = mapper.map(scoring, tasks, seed, on_result)
         return MetaTestResult([task.name for task in tasks], scores)
 
     def _score(

@@ -98,7 +98,7 @@ def test_rewards_that_never_differ_leave_the_rate_alone():
 def test_an_episode_that_is_left_out_is_left_out_of_the_rate_too():
     algo = aware("sgmrl", correction_weight=1.0)
     inner, outer = sample(algo, Sides())[0].phases
-    credits, _ = reweighted_credits(algo.learner, inner, outer, per_step=True)
+    (credits,), _ = reweighted_credits(algo.learner, [inner], [outer], per_step=True)
     for k, credit in enumerate(credits):
         agent = algo.agent()
         agent.observe(without(inner.episodes, k))
@@ -111,8 +111,8 @@ def test_an_episode_that_is_left_out_is_left_out_of_the_rate_too():
 def test_linear_credits_are_the_reweighted_ones_for_a_small_step():
     algo = aware("sgmrl", inner_lr=1e-6, correction_weight=1.0)
     phases = sample(algo, Sides())[0].phases
-    expected, _ = reweighted_credits(algo.learner, *phases, per_step=True)
-    linear = linear_credits(algo.learner, phases)[0]
+    (expected,), _ = reweighted_credits(algo.learner, phases[:1], phases[1:], per_step=True)
+    linear = linear_credits(algo.learner, [phases])[0, 0]
     torch.testing.assert_close(linear, expected, rtol=1e-3, atol=1e-12)
 
 

@@ -12,7 +12,7 @@ from metarl.algos.rl2 import RL2Agent, join_trials
 from metarl.envs.base import Task
 from metarl.episodes import EpisodeBatch
 from metarl.policies.recurrent import _NumPyActor
-from metarl.sampling.trials import run_trial
+from metarl.sampling.trials import trial_function
 from tests.algos.toys import Sides
 
 TASK = Task("side", 1)
@@ -26,7 +26,7 @@ def build(family, reward_changes=False, **settings):
 
 def training_trial(algo, family, episodes=(3, 3), task=TASK):
     agent = RL2Agent(algo.policy, sequential=False)
-    return run_trial(family, task, (0,), agent=agent, episodes=episodes)
+    return trial_function(agent, episodes)(family, task, (0,))
 
 
 @pytest.mark.parametrize(("chunk_steps", "changes"), [(None, False), (4, False), (4, True)])
@@ -101,7 +101,7 @@ def test_memory_carries_across_episodes_and_not_across_trials():
     agent = algo.agent()
 
     def trial(task):
-        return run_trial(family, task, (0,), agent=agent, episodes=[2, 2], scoring="sample")
+        return trial_function(agent, [2, 2], scoring="sample")(family, task, (0,))
 
     first, other, again = trial(TASK), trial(Task("side", -1)), trial(TASK)
     assert torch.equal(first.batches[1].actions, again.batches[1].actions)
@@ -246,7 +246,7 @@ def test_it_learns_the_side_that_pays_from_its_rewards():
     for iteration in range(25):
         agent = RL2Agent(algo.policy, sequential=False)
         trials = [
-            run_trial(family, task, (iteration, i), agent=agent, episodes=[16, 16])
+            trial_function(agent, [16, 16])(family, task, (iteration, i))
             for i, task in enumerate(tasks)
         ]
         algo.train_once([trial.batches for trial in trials])

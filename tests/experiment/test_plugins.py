@@ -14,7 +14,7 @@ import torch
 import metarl as library
 from metarl import MAML, GaussianMLPPolicy, LocalRunner, UsageError, load_run, make_family
 from metarl.runs.checkpoints import load_checkpoint
-from metarl.sampling.trials import run_trial
+from metarl.sampling.trials import trial_function
 from tests.experiment import plugins
 from tests.experiment.outcomes import outcome, read_rows
 from tests.experiment.processes import wait_until
@@ -175,7 +175,7 @@ def test_leaving_the_loop_with_break_keeps_the_weights_that_are_tested():
 def test_an_actor_hears_each_reward_and_its_state_lasts_for_one_trial():
     agent, task = plugins.TallyAgent(GaussianMLPPolicy(NAVIGATION.spec)), NAVIGATION.as_task((1, 1))
     for _ in range(2):
-        trial = run_trial(NAVIGATION, task, (0,), agent=agent, episodes=[2, 1])
+        trial = trial_function(agent, [2, 1])(NAVIGATION, task, (0,))
         whole = library.EpisodeBatch.concatenate(*trial.batches)
         earned = whole.rewards.cumsum(0) - whole.rewards
         assert whole.lengths.tolist() == [4, 4, 4] and earned[-1] < -10

@@ -53,13 +53,14 @@ def test_every_algorithm_and_optimizer_resumes_exactly(tmp_path):
 
 
 def test_fresh_processes_agree_whatever_their_workers(tmp_path):
+    flags = [*STATEFUL, "--meta-batch-size", 4, "--episodes-per-task", 2000]  # two jobs of two
     for workers in ("1", "2"):
-        arguments = train_arguments(workers, *STATEFUL, "--workers", workers, benchmark="corners")
+        arguments = train_arguments(workers, *flags, "--workers", workers, benchmark="corners")
         with python("-m", "metarl", *arguments, cwd=tmp_path, PYTHONHASHSEED=workers) as process:
             pass
         assert process.returncode == 0, process.output
     assert outcome(tmp_path / "1") == outcome(tmp_path / "2")
-    other_seed = train(tmp_path / "other", *STATEFUL, "--seed", 2, benchmark="corners")
+    other_seed = train(tmp_path / "other", *flags, "--seed", 2, benchmark="corners")
     assert outcome(other_seed)["state"] != outcome(tmp_path / "1")["state"]
 
 

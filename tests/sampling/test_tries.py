@@ -6,7 +6,7 @@ import pytest
 from metarl import MAML, RL2, GaussianMLPPolicy, RecurrentPolicy, set_seed
 from metarl.envs.base import BatchedEnv, Outcomes, Step, Task, TaskFamily
 from metarl.errors import UnstableSimulation
-from metarl.sampling.trials import run_trial
+from metarl.sampling.trials import trial_function
 from metarl.sampling.tries import Tries
 from metarl.spec import EnvSpec
 
@@ -49,7 +49,7 @@ def trial(family, tries, episodes, algo=MAML, network=GaussianMLPPolicy, **setti
     set_seed(0)
     agent = Tries(algo(network(family.spec, hidden_sizes=(4,)), **settings).agent(), tries)
     sizes = {"episodes": [*episodes, 1], "cut_at": 2}
-    return run_trial(family, Task("aim", 0.5), (0,), agent=agent, scoring="mode", **sizes)
+    return trial_function(agent, scoring="mode", **sizes)(family, Task("aim", 0.5), (0,))
 
 
 @pytest.mark.parametrize("parts", [(MAML, GaussianMLPPolicy), (RL2, RecurrentPolicy)])

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 from metarl import SGMRL, GaussianMLPPolicy, LocalRunner, load_run, make_family
 from metarl.cli import main
@@ -87,17 +88,22 @@ def test_a_format_1_run_goes_on_with_its_own_environment_and_settings(name, tmp_
     assert_continued_as_it_did(again)
 
 
-@pytest.mark.pinned("torch")
-def test_a_script_that_relied_on_the_defaults_of_format_1_resumes_with_them(tmp_path):
+@pytest.fixture
+def float64():
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
+def test_a_script_that_relied_on_the_defaults_of_format_1_resumes_with_them(tmp_path, float64):
+    """The release went on in float64 too, since this run's CG magnifies float32's rounding."""
     folder = Path(shutil.copytree(RUNS / "format-1-continued/script", tmp_path / "run"))
     env, runner = make_family("corners", max_episode_length=20), LocalRunner(folder, workers=1)
     policy = GaussianMLPPolicy(env.spec, hidden_sizes=(4,))
     runner.setup(SGMRL(policy, meta_batch_size=3, episodes_per_task=3), env)
     runner.restore()
-    row = runner.resume(3).history[2]
-    # This run's CG magnifies rounding, by up to 13% between processors in the release itself.
-    for name, expected in json.loads((folder / "expected.json").read_text()).items():
-        assert row[name] == pytest.approx(expected, rel=0.01 if "PreAdaptation" in name else 0.15)
+    runner.resume(3)
+    assert_continued_as_it_did(folder)
     assert load_run(folder).family.revision == 1
 
 

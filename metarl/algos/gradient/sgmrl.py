@@ -25,7 +25,6 @@ from metarl.algos.gradient.samples import Phase, Prediction, TaskSample
 from metarl.algos.gradient.shrinkage import Shrinkage
 from metarl.errors import UsageError
 from metarl.policies import Policy
-from metarl.scoring.scores import Scores
 
 # Over more steps than this, products of ratios have tails too heavy to be of any use.
 LONGEST_REWEIGHTED = 10
@@ -36,7 +35,7 @@ def j_tilde_credits(outer: Sequence[Phase], baseline: str | None) -> np.ndarray:
 
     J̃ is the adapted policy's sampled return. Its advantages would not do: their mean is zero.
     """
-    returns = [Scores.of(phase.episodes, 1.0).returns for phase in outer]
+    returns = [phase.episodes.sum_per_episode(phase.episodes.rewards).numpy() for phase in outer]
     j_tilde = np.array([task.mean() for task in returns])
     use_others = baseline != "none" and len(outer) > 1
     others = (j_tilde.sum() - j_tilde) / (len(outer) - 1) if use_others else 0.0
