@@ -1,4 +1,4 @@
-"""`metarl train ml10`, or any other benchmark, through the Python API. Copy it and change it."""
+"""SG-MRL on ML10, another of Meta-World's benchmarks, or any other. Copy it and change it."""
 
 import argparse
 

@@ -17,15 +17,31 @@ from tests.experiment.tiny_runs import metarl, without_curves
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_launcher_sets_up_what_the_command_does(monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    ("launcher", "benchmark"),
+    [
+        ("navigation", "navigation"),
+        ("corners", "corners"),
+        ("bandits", "bandit"),
+        ("bandits", "tabular"),
+        ("locomotion", "cheetah-vel"),
+        ("ml10", "ml1-reach"),
+        ("ml10", "bandit"),
+    ],
+)
+def test_a_launcher_sets_up_what_the_command_does(launcher, benchmark, monkeypatch, tmp_path):
+    small = {"iterations": 1, "meta_batch_size": 1, "episodes_per_task": 2, "max_kl": 0.07}
+    small |= {"train_episode_length": 3, "evaluate_every": 0, "hidden_sizes": (4,), "cg_steps": 1}
+    monkeypatch.setitem(PRESETS, benchmark, PRESETS[benchmark] | small)
     monkeypatch.chdir(tmp_path)
-    small = {"iterations": 1, "meta_batch_size": 1, "max_kl": 0.07, "final_test_goals": 2}
-    monkeypatch.setitem(PRESETS, "bandit", PRESETS["bandit"] | small)
+    choice = [] if launcher == benchmark else ["--benchmark", benchmark]
+    monkeypatch.setattr(sys, "argv", [launcher, "--seed", "3", *choice])
     with without_curves():
-        runpy.run_path(str(ROOT / "launchers/ml10.py"))["main"]("bandit", seed=3)
-        assert metarl("train", "bandit", "--seed", 3, "--out", "command") == 0
-    ours, theirs = (load_run(name) for name in ("runs/bandit/sgmrl/seed-3", "command"))
-    assert ours.config == theirs.config and ours.config.max_kl == 0.07
+        runpy.run_path(str(ROOT / f"launchers/{launcher}.py"), run_name="__main__")
+        assert metarl("train", benchmark, "--seed", 3, "--out", "command") == 0
+    (ours,), theirs = Path("runs").rglob("config.json"), Path("command/config.json")
+    assert ours.read_text() == theirs.read_text() and '"max_kl": 0.07' in ours.read_text()
+    assert load_run(ours.parent).iterations == 1
 
 
 def ported(name, diff):
