@@ -155,6 +155,7 @@ class Trainer(metarl.LocalRunner):
         if batch_size is not None and isinstance(self.algo, metarl.MetaAlgorithm):
             episodes = math.ceil(batch_size / self.family.spec.max_episode_length)
             self.algo.settings = replace(self.algo.settings, episodes_per_task=episodes)
+            self.config = self.config.changed(episodes_per_task=episodes)
         return super().train(n_epochs, [*callbacks, self._keep_snapshot])
 
     def _keep_snapshot(self, runner: metarl.LocalRunner, figures: dict[str, Any]) -> None:

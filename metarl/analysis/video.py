@@ -47,17 +47,11 @@ def save_video(
     stream = (*run.stream(seed), 1)  # apart from the episodes of the adaptation
     # A copy takes its GL context with it. One left until exit prints tracebacks.
     family = copy.deepcopy(run.family)
-    by_mode = (
-        MetaTestSettings.check("scoring", scoring) or run.evaluator.scoring(family)
-    ) == "mode"
+    scoring = MetaTestSettings.check("scoring", scoring) or run.evaluator.scoring(family)
     adapted = run.adapted_agent(chosen, steps=steps, episodes=episodes, seed=seed)
-    before = film(family, chosen, stream, run.algo.agent(), by_mode)
-    sides = {
-        "before adaptation": before,
-        f"after {steps} adaptation step{'s' * (steps != 1)}": film(
-            family, chosen, stream, adapted, by_mode
-        ),
-    }
+    after = f"after {steps} adaptation step{'s' * (steps != 1)}"
+    agents = {"before adaptation": run.algo.agent(), after: adapted}
+    sides = {k: film(family, chosen, stream, v, scoring == "mode") for k, v in agents.items()}
     title = ": ".join(dict.fromkeys([run.config.benchmark, chosen.name]))
     if isinstance(chosen.value, float) and chosen.name == run.config.benchmark:
         title += f": {chosen.value:.2f}"  # a target speed cannot be seen

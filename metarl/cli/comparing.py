@@ -7,56 +7,28 @@ from typing import Any
 from metarl.cli.flags import add_command
 from metarl.errors import UsageError
 
-_PATHS_HELP = "a run folder, a tree of them, or a CSV file"
-
 
 def add_commands(commands: Any) -> None:
-    parser = add_command(commands, "plot", plot)
-    parser.add_argument("paths", type=Path, nargs="+", metavar="DIR", help=_PATHS_HELP)
-    parser.add_argument(
-        "--out",
-        type=Path,
-        metavar="FILE",
-        help="a .png, .svg or .pdf file: plot.png or trajectories.png by default",
-    )
-    parser.add_argument(
-        "--trajectories", action="store_true", help="draw a 2D task's paths, and not the curves"
-    )
-    parser.add_argument("--seed", type=int, metavar="N", help="draws the goals of --trajectories")
-    parser.add_argument(
-        "--panels",
-        nargs="+",
-        metavar="NAME",
-        help="such as train-return, val-success, test-return, classes or a logged column",
-    )
-    parser.add_argument("--size", type=float, nargs=2, metavar=("W", "H"), help="in inches")
-    _add_labels(parser)
+    add = _add_comparison(commands, plot, ".png, .svg or .pdf: plot.png or trajectories.png")
+    add("--trajectories", action="store_true", help="draw a 2D task's paths, and not the curves")
+    add("--seed", type=int, metavar="N", help="draws the goals of --trajectories")
+    panels = "such as train-return, val-success, test-return, classes or a logged column"
+    add("--panels", nargs="+", metavar="NAME", help=panels)
+    add("--size", type=float, nargs=2, metavar=("W", "H"), help="in inches")
 
-    parser = add_command(commands, "report", report)
-    parser.add_argument("paths", type=Path, nargs="+", metavar="DIR", help=_PATHS_HELP)
-    parser.add_argument(
-        "--out",
-        type=Path,
-        metavar="FILE",
-        help="a .md, .tex, .csv or .json file; or else Markdown is printed",
-    )
-    parser.add_argument(
-        "--against", metavar="LABEL", help="add each group's probability of improving on this one"
-    )
-    parser.add_argument(
-        "--all-tables", action="store_true", help="in .tex: every table of results, and not one"
-    )
-    _add_labels(parser)
+    add = _add_comparison(commands, report, ".md, .tex, .csv or .json: printed Markdown")
+    add("--against", metavar="LABEL", help="add each group's probability of improving on this one")
+    add("--all-tables", action="store_true", help="in .tex: every table of results, and not one")
 
 
-def _add_labels(parser: Any) -> None:
-    parser.add_argument(
-        "--label",
-        action="append",
-        nargs=2,
-        metavar=("OLD", "NEW"),
-        help="rename a group, given by its label or its folder; may be repeated",
-    )
+def _add_comparison(commands: Any, function: Any, outputs: str) -> Any:
+    """A command on runs, and the function that adds its own arguments."""
+    add = add_command(commands, function.__name__, function).add_argument
+    add("paths", type=Path, nargs="+", metavar="DIR", help="a run folder, a tree, or a CSV file")
+    add("--out", type=Path, metavar="FILE", help=f"{outputs} by default")
+    label = "rename a group, given by its label or its folder; may be repeated"
+    add("--label", action="append", nargs=2, metavar=("OLD", "NEW"), help=label)
+    return add
 
 
 def plot(

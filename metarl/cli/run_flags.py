@@ -5,9 +5,8 @@ from dataclasses import fields
 from typing import Any
 
 from metarl.algos import find_algorithm
-from metarl.algos.gradient.settings import CORRECTION_SETTINGS
 from metarl.cli.flags import Parser, add_settings
-from metarl.config.resolving import BUILT_IN, groups_for, resolve_config
+from metarl.config.resolving import BUILT_IN, OWN_CHOICES, groups_for, resolve_config
 from metarl.inputs.settings import Settings
 
 EVERYDAY = (
@@ -71,7 +70,7 @@ def _helps(runs: Sequence[Mapping[str, Any]]) -> dict[str, str]:
             settings = {k: own.get(k) if v is None else v for k, v in config.as_dict(group).items()}
             hidden = set(group(**settings).without_effect())
             hidden |= {name for name in settings if name.endswith("_revision")}  # for stored runs
-            hidden |= set(CORRECTION_SETTINGS) - own.keys()
+            hidden |= OWN_CHOICES - own.keys()
             for entry in (entry for entry in fields(group) if entry.name not in hidden):
                 texts[entry.name] = entry.metadata.get("help", "")
                 values.setdefault(entry.name, set()).add(_as_typed(settings[entry.name]))

@@ -89,9 +89,10 @@ def list_choices() -> None:
     """Show the benchmarks and algorithms."""
     from metarl.algos import ALGORITHMS
     from metarl.algos.gradient.maml import META_OPTIMIZERS
+    from metarl.config.building import POLICIES
     from metarl.config.presets import UNTUNED
     from metarl.envs.metaworld import CLASS_NAMES
-    from metarl.envs.registry import BENCHMARKS
+    from metarl.envs.registry import BENCHMARKS, VIEWS
 
     def summaries(classes: dict[Any, Any]) -> dict[str, str]:
         return {name: kind.__doc__.splitlines()[0] for name, kind in classes.items()}
@@ -104,4 +105,6 @@ def list_choices() -> None:
     }
     for title, entries in sections.items():
         print(title, *(f"  {name:<14}{text}" for name, text in entries.items()), "", sep="\n")
+    print("Policies (--policy):", ", ".join(POLICIES))
+    print("Views (--view):", ", ".join(VIEWS))
     print("Classes for ml1-<class>:", ", ".join(CLASS_NAMES))

@@ -111,3 +111,7 @@ def migrate_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
         reason = "the script that made the run set it up"
         content["obstacles"] = {} if content["rebuildable"] else {"env": reason}
     return content
+
+
+# Format 1 listed these whatever the run's classes, and a resume keeps them.
+ONCE_ALWAYS_LISTED = migrate_config(dict.fromkeys(_FORMAT_1_KEYS)).keys()

@@ -314,14 +314,18 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
 }
 
 
-def preset(benchmark: str, algo: str) -> Preset:
+def preset(benchmark: str, algo: str, env_args: Any = None, view: str | None = None) -> Preset:
     """An `ml1-<class>` without a preset takes `ml1`'s. Users' environments share one too."""
     method = _ON_EVERY_BENCHMARK.get(algo, {})
     if is_users(benchmark):
         # Nothing pays CAVIA for the noise that it explores with, and a context cannot raise it.
         return _USERS | method | ({"min_std": 0.15} if algo == "cavia" else {})
     name = "ml1" if benchmark.startswith("ml1-") and benchmark not in PRESETS else benchmark
-    return PRESETS.get(name, {}) | method | BY_ALGORITHM.get(name, {}).get(algo, {})
+    values = PRESETS.get(name, {}) | method | BY_ALGORITHM.get(name, {}).get(algo, {})
+    # Other classes may need what is idle in the benchmark's own, and a view renumbers it.
+    if env_args or view not in (None, "raw", "scaled", "features"):
+        values.pop("ignore_observations", None)
+    return values
 
 
 def preset_for(kind: Any, benchmark: str, **changes: Any) -> Preset:

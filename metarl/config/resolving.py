@@ -5,36 +5,31 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from metarl.algos import MAMLSettings, MetaAlgorithm, find_algorithm
-from metarl.algos.gradient.settings import CORRECTION_SETTINGS
-from metarl.algos.pearl.pearl import PEARLSettings
-from metarl.algos.rl2 import RL2Settings
-from metarl.config.building import (
-    POLICIES,
-    find_policy,
-    settings_groups,
-    settings_of,
-    unused_settings,
-)
+from metarl.algos import ALGORITHMS, MetaAlgorithm, find_algorithm
+from metarl.config.building import POLICIES, find_policy, settings_groups, unused_settings
+from metarl.config.describing import named, stand_ins
 from metarl.config.migrations import migrate_config
 from metarl.config.presets import preset
-from metarl.config.schema import Config, ExperimentSettings
+from metarl.config.schema import Config, ExperimentSettings, differences
 from metarl.envs.settings import EnvSettings
 from metarl.errors import UsageError, note, unknown_choice
 from metarl.inputs.json_files import read_json
 from metarl.inputs.settings import Settings, flag
-from metarl.policies.context import SquashedSettings
-from metarl.policies.mlp import PolicySettings
-from metarl.policies.recurrent import RecurrentSettings
 
-# Accepted for any run, with a warning where its classes lack them.
-BUILT_IN: tuple[type[Settings], ...] = (
-    *(PEARLSettings, RL2Settings, MAMLSettings),
-    *(RecurrentSettings, SquashedSettings, PolicySettings),
-)
+# Accepted for any run, with a warning where its classes lack them. Later groups win a shared name.
+BUILT_IN: tuple[type[Settings], ...] = tuple(
+    dict.fromkeys(kind.settings_class for kind in (*ALGORITHMS.values(), *POLICIES.values()))
+)[::-1]
+# The settings whose default, None, stands for each algorithm's own choice.
+OWN_CHOICES = {
+    entry.name
+    for kind in ALGORITHMS.values()
+    for entry in fields(kind.settings_class)
+    if entry.name in kind.defaults and entry.default is None
+}
 # What a file says about its own algorithm, policy or benchmark does not carry over to another.
 _BOUND_TO = {
-    "algo": ("meta_optimizer", "algo_args", *CORRECTION_SETTINGS),
+    "algo": ("algo_args", *OWN_CHOICES),
     "policy": ("policy_args",),
     "benchmark": (*EnvSettings.kinds(), "scoring", "view", "view_args", "tries"),
     "view": ("view_args",),
@@ -48,27 +43,21 @@ def resolve_config(
 ) -> Config:
     """`inherited` gives the settings that come between the preset and the user's."""
     chosen = given_settings(flags, config_file)
-    if not chosen.get("benchmark"):
+    if not named(chosen).get("benchmark"):
         raise UsageError("name a benchmark; `metarl list` shows them")
-    run = Config.from_mapping(chosen)
-    algorithm = find_algorithm(run.algo)
-    defaults = algorithm.defaults
-    values = preset(run.benchmark, run.algo) | {"policy": algorithm.default_policy}
+    algorithm, policy = classes_of(chosen)
+    run = Config.from_mapping(named(chosen))
     chosen |= {k: v for k, v in inherited(run).items() if chosen.get(k) is None}
-    # Other classes may need what is idle in the benchmark's own, and a view renumbers it.
-    if run.env_args or chosen.get("view") not in (None, "raw", "scaled", "features"):
-        values.pop("ignore_observations", None)
-    values |= chosen
+    chosen = {"policy": algorithm.default_policy} | named(chosen)
+    values = preset(run.benchmark, run.algo, run.env_args, chosen.get("view")) | chosen
 
     resolved: dict[str, Any] = {}
-    for group in groups_for(chosen):
-        # None already stands for the algorithm's own choice.
-        own = {
-            f.name: defaults[f.name]
-            for f in fields(group)
-            if f.name in defaults and f.default is not None
-        }
-        resolved |= group(**own | {k: v for k, v in values.items() if k in group.kinds()}).as_dict()
+    for group in settings_groups(algorithm, policy):
+        open_choices = {entry.name for entry in fields(group) if entry.default is None}
+        own = {k: v for k, v in algorithm.defaults.items() if k not in open_choices}
+        resolved |= group(
+            **{k: v for k, v in (own | values).items() if k in group.kinds()}
+        ).as_dict()
     return Config.from_mapping(resolved)
 
 
@@ -88,6 +77,7 @@ def given_settings(flags: Mapping[str, Any], config_file: Path | None = None) ->
         return values
 
     groups_for(flags)  # so that a fault in a flag is not blamed on the file
+    flags = _without_open_set(flags)
     chosen = ({} if config_file is None else read_json(config_file, interpret)) | dict(flags)
     _check(flags, chosen)
     return chosen
@@ -97,27 +87,42 @@ def stored_settings(content: Any) -> dict[str, Any]:
     """The settings in a file, which may be the `config.json` of a run of any format."""
     if not isinstance(content, dict):
         raise UsageError('expected one JSON object, such as {"iterations": 10}')
-    return {k: v for k, v in migrate_config(content).items() if k not in ("format", "unused")}
+    values = _without_open_set(migrate_config(content))
+    return {k: v for k, v in values.items() if k not in ("format", "unused")}
+
+
+def classes_of(chosen: Mapping[str, Any]) -> tuple[Any, Any]:
+    """The classes of the algorithm and the policy that `chosen` names or holds."""
+    names = ExperimentSettings(
+        **{k: v for k, v in named(chosen).items() if k in ("algo", "policy")}
+    )
+    given = {k: v if isinstance(v, type) else type(v) for k, v in stand_ins(chosen).items()}
+    algorithm: Any = given.get("algo") or find_algorithm(names.algo)
+    policy = names.policy if "policy" in chosen else algorithm.default_policy
+    return algorithm, given.get("policy") or find_policy(policy)
 
 
 def groups_for(chosen: Mapping[str, Any]) -> list[type[Settings]]:
-    """The settings of the run, and of the algorithm and the policy that `chosen` names."""
-    names = ExperimentSettings(**{k: chosen[k] for k in ("algo", "policy") if k in chosen})
-    algorithm = find_algorithm(names.algo)
-    policy = names.policy if "policy" in chosen else algorithm.default_policy
-    return settings_groups(algorithm, find_policy(policy))
+    """The settings of the run, and of those two."""
+    return settings_groups(*classes_of(chosen))
 
 
-def warn_of_unused(flags: Mapping[str, Any], config_file: Path | None, algo: MetaAlgorithm) -> None:
+def warn_of_unused(
+    flags: Mapping[str, Any], config_file: Path | None, config: Config, algo: MetaAlgorithm
+) -> None:
     """Say which of the user's settings have no effect. A run's own config lists them all."""
-    is_stored = config_file is not None and "unused" in read_json(config_file, migrate_config)
-    chosen = flags if is_stored else given_settings(flags, config_file)
-    built, unused = settings_of(algo) | settings_of(algo.policy), unused_settings(algo)
-    classes = f"{type(algo).__name__} and {type(algo.policy).__name__}"
-    for name, value in Config.from_mapping(chosen).parts.items():
-        if value is not None and (name in unused or built.get(name) != value):
-            reason = unused.get(name, f"{classes} do not take it")
-            note(f"warning: {flag(name)} has no effect, since {reason}")
+    if config_file and "unused" not in read_json(config_file, migrate_config):
+        flags = given_settings(flags, config_file)
+    asked = {k: v for k, v in flags.items() if k not in Config.kinds() and v is not None}
+    not_taken = f"{type(algo).__name__} and {type(algo.policy).__name__} do not take it"
+    reasons = dict.fromkeys(differences(asked, config.parts), not_taken) | unused_settings(algo)
+    for name in filter(reasons.get, asked):
+        note(f"warning: {flag(name)} has no effect, since {reasons[name]}")
+
+
+def _without_open_set(values: Mapping[str, Any]) -> dict[str, Any]:
+    """No number of training tasks leaves a method that needs one its own."""
+    return {k: v for k, v in values.items() if k != "training_tasks" or v is not None}
 
 
 def _known(chosen: Mapping[str, Any]) -> dict[str, type[Settings]]:
@@ -126,7 +131,7 @@ def _known(chosen: Mapping[str, Any]) -> dict[str, type[Settings]]:
 
 def _check(values: Mapping[str, Any], chosen: Mapping[str, Any]) -> None:
     known = _known(chosen)
-    for name, value in values.items():
+    for name, value in named(values).items():
         if name not in known:
             raise unknown_choice("setting", name, known)
         known[name].check(name, value)

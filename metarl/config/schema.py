@@ -1,7 +1,8 @@
 """`config.json`: the run's own settings, and beside them those of its algorithm and policy."""
 
 import functools
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -12,19 +13,21 @@ from metarl.errors import UsageError
 from metarl.inputs.json_files import read_json
 from metarl.inputs.settings import Settings, setting
 
+# The setting that names each part of a run. Its constructor's arguments are in `<part>_args`.
+PARTS = {"env": "benchmark", "algo": "algo", "policy": "policy", "view": "view"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class ExperimentSettings(Settings):
     """What is trained."""
 
     algo: str = setting("sgmrl", "an algorithm's name or module:Class")
-    policy: str = setting(
-        "mlp", "mlp, context, squashed, gru or module:Class: the algorithm's own by default"
-    )
-    view: str | None = setting(
-        None, "scaled, raw, hand, features or module:Class: the environment's own by default"
-    )
+    policy: str = setting("mlp", "a policy's name or module:Class: the algorithm's own by default")
+    view: str | None = setting(None, "a view's name or module:Class: the benchmark's by default")
     iterations: int = setting(100, "meta-updates in all", least=1)
+    training_tasks: int | None = setting(
+        None, "train on a fixed set of this many tasks, and not on new draws", least=1
+    )
     init_from: str | None = setting(None, "start from the weights in this run folder")
     algo_args: dict[str, Any] = setting({}, "further arguments of the algorithm's constructor")
     view_args: dict[str, Any] = setting({}, "further arguments of the view's constructor")
@@ -42,6 +45,9 @@ class RunnerSettings(Settings):
         None, "memory that the run may count on: by default what is free", above=0
     )
     ray_address: str | None = setting(None, "sample on the Ray cluster at this address")
+
+
+MACHINE = RunnerSettings.kinds().keys() - {"seed"}  # they change no result, and a resume drops them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +73,7 @@ class MetaTestSettings(Settings):
     )
     test_episodes: int = setting(3, "episodes that score the adapted policy on a task", least=1)
     scoring: Literal["mode", "sample"] | None = setting(
-        None, "actions of the episodes that score: mode on Meta-World, otherwise sample"
+        None, "actions of the episodes that score: the benchmark's own by default"
     )
     extra_step_scale: float = setting(
         1.0, "factor on α in a test's steps beyond those of training", least=0
@@ -121,6 +127,16 @@ class Config(RunSettings):
     def stored(self) -> dict[str, Any]:
         """What `config.json` and a checkpoint hold."""
         return {"format": VERSION, **self.as_dict(), "unused": list(self.unused)}
+
+
+def differences(
+    wanted: Mapping[str, Any], found: Mapping[str, Any], apart_from: Collection[str] = ()
+) -> list[str]:
+    """The settings in `wanted` that `found` has otherwise, as JSON holds them. Absent is None."""
+    names = [name for name in wanted if name not in apart_from]
+    pairs = ([wanted[name], found.get(name)] for name in names)
+    as_json = (json.loads(json.dumps(pair, default=float), parse_constant=str) for pair in pairs)
+    return [name for name, (ours, theirs) in zip(names, as_json, strict=True) if ours != theirs]
 
 
 def read_config(path: Path) -> Config | None:

@@ -11,9 +11,9 @@ from metarl.envs.points import Corners, Navigation
 from metarl.envs.settings import EnvSettings
 from metarl.envs.tabular import Bandit, RandomMDPs, UniformArms
 from metarl.errors import UsageError, unknown_choice
-from metarl.inputs.arguments import arguments_of, construct, obstacle, require_arguments
+from metarl.inputs.arguments import arguments_of, construct, plain_share, require_arguments
 from metarl.inputs.importing import import_class, import_path
-from metarl.inputs.settings import flag, is_plain
+from metarl.inputs.settings import flag
 from metarl.spec import EnvSpec
 from metarl.views import View
 
@@ -73,7 +73,7 @@ def is_metaworld(benchmark: str) -> bool:
 
 
 def make_family(
-    benchmark: str,
+    benchmark: Any,
     *,
     seed: int = 1,
     engine: str | None = None,
@@ -85,33 +85,30 @@ def make_family(
     view: str | type[View] | None = None,
     view_args: Mapping[str, Any] | None = None,
 ) -> TaskFamily:
-    """Build a family from a name in `BENCHMARKS`, or from `module:Class`.
+    """Build a family from a name in `BENCHMARKS`, a `module:Class`, or an environment itself.
 
     `seed` fixes Meta-World's goal sets. The other arguments are settings of a run.
     """
     chosen = {"engine": engine, "reward_version": reward_version, "env_revision": revision}
-    settings = EnvSettings.from_mapping(
-        chosen
-        | {
-            "max_episode_length": max_episode_length,
-            "env_args": dict(env_args or {}),
-            "log_info": log_info,
-        }
+    shared = {"max_episode_length": max_episode_length, "log_info": log_info}
+    settings = EnvSettings.from_mapping(chosen | shared | {"env_args": dict(env_args or {})})
+    arguments, is_own = (
+        dict(settings.env_args),
+        not isinstance(benchmark, str) or is_users(benchmark),
     )
-    arguments = dict(settings.env_args)
-    if max_episode_length is not None and not is_users(benchmark):
+    if max_episode_length is not None and not is_own:
         arguments["max_episode_length"] = settings.max_episode_length
 
-    if is_metaworld(benchmark):
+    if is_own:
+        from metarl.envs.adapters.named import own_family
+
+        family = own_family(benchmark, arguments, settings.max_episode_length)
+    elif is_metaworld(benchmark):
         from metarl.envs.metaworld import MetaWorldFamily
 
         options = {name: chosen.pop(name) for name in ("engine", "reward_version")}
         arguments = {"seed": seed} | {k: v for k, v in options.items() if v} | arguments
-        family: TaskFamily = construct(MetaWorldFamily, benchmark, **arguments)
-    elif is_users(benchmark):
-        from metarl.envs.adapters.named import named_family
-
-        family = named_family(benchmark, arguments, settings.max_episode_length)
+        family = construct(MetaWorldFamily, benchmark, **arguments)
     elif benchmark in _LOCOMOTION:
         from metarl.envs.locomotion import Locomotion
 
@@ -125,10 +122,10 @@ def make_family(
         if value is not None:
             if getattr(family, _OPTIONS[name]) is None:
                 owners = "corners, ml10 and the walkers" if name == "env_revision" else "Meta-World"
-                raise UsageError(f"{flag(name)} applies only to {owners}, not to {benchmark}")
+                raise UsageError(f"{flag(name)} applies only to {owners}, not to {family.name}")
             setattr(family, _OPTIONS[name], value)
     if settings.log_info:
-        if not (is_users(benchmark) or family.engine == "stock"):
+        if not (is_own or family.engine == "stock"):
             raise UsageError(
                 f"{benchmark} has no info entries: --log-info is for your own environment, and "
                 "for Meta-World with --engine stock"
@@ -166,30 +163,56 @@ def view_name(spec: EnvSpec) -> str:
     """The inverse. Without bounds to scale to, the default view is the raw one."""
     if spec.view is None:
         return "scaled" if spec.action_bounds else "raw"
-    path = import_path(type(spec.view))
+    return name_of_view(type(spec.view))
+
+
+def name_of_view(kind: type) -> str:
+    path = import_path(kind)
     return next((name for name in VIEWS if VIEWS[name] == path), path)
 
 
-def describe_family(family: TaskFamily, run_seed: int) -> tuple[dict[str, Any], str | None]:
-    """The `EnvSettings` that build `family` again, and what they leave out, if anything."""
-    spec, family = family.spec, family.unwrapped
+def family_origin(family: TaskFamily) -> tuple[str, dict[str, Any], str]:
+    """The benchmark and the arguments that build `family` again, and what they leave out."""
+    family = family.unwrapped
     kind, name, arguments = type(family), family.name, arguments_of(family)
     if family.origin is not None:
         name, arguments = family.origin
     elif kind.__module__.startswith("metarl."):
-        stated = ("benchmark", "name", "seed", "max_episode_length", *_OPTIONS.values())
-        arguments = {key: value for key, value in arguments.items() if key not in stated}
+        arguments = own_arguments(name, arguments)
     else:  # a subclass may have inherited the name of a benchmark that it is not
         name = import_path(kind)
-    settings = {setting: getattr(family, key) for setting, key in _OPTIONS.items()} | {
-        "benchmark": name,
-        "env_args": {key: value for key, value in arguments.items() if is_plain(value)},
+    arguments, obstacle = plain_share(kind.__name__, arguments)
+    if not family.rebuilt_by_name:
+        obstacle = f"nothing records how the script set up its {name.rpartition(':')[2]}"
+    return name, arguments, obstacle
+
+
+def own_arguments(benchmark: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A built-in family's arguments without those that are settings of a run."""
+    stated = ("benchmark", "name", "seed", "max_episode_length", *_OPTIONS.values())
+    return {k: v for k, v in arguments.items() if k not in stated or is_users(benchmark)}
+
+
+def family_settings(family: TaskFamily, run_seed: int) -> dict[str, Any]:
+    """The settings that a family decides, unless it is told."""
+    spec, family = family.spec, family.unwrapped
+    return {setting: getattr(family, key) for setting, key in _OPTIONS.items()} | {
         "log_info": family.logged_info,
         "view": view_name(spec),
         "view_args": View.of(spec).arguments,
         "goal_seed": None if family.seed == run_seed else family.seed,
         "max_episode_length": family.spec.max_episode_length,
     }
-    if not family.rebuilt_by_name:
-        return settings, f"nothing records how the script set up its {name.rpartition(':')[2]}"
-    return settings, obstacle(kind.__name__, arguments)
+
+
+def seeds_share_goals(benchmark: str) -> bool:
+    """Whether one seed's test goals may be another's training goals."""
+    return benchmark.startswith("ml1-")
+
+
+def require_unseen_goals(family: TaskFamily, benchmark: str, trained_seed: int) -> None:
+    """Refuse weights that have trained on this family's test goals."""
+    if benchmark == family.name and family.seed is not None and seeds_share_goals(benchmark):
+        from metarl.envs.metaworld.benchmarks import require_unseen_test_goals
+
+        require_unseen_test_goals(benchmark, family.seed, trained_seed)

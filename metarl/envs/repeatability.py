@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ import cloudpickle
 import numpy as np
 
 from metarl.envs.base import BatchedEnv, Task, TaskFamily
+from metarl.inputs.pickling import pickled
 from metarl.seeding import generator, seeded_globals
 from metarl.spec import EnvSpec
 
@@ -18,8 +19,8 @@ _DRAW = 32
 
 def frozen_draw(family: TaskFamily) -> int:
     """How many different tasks a draw holds if no seed changes it, and otherwise 0."""
-    draws = [_values(family.sample_tasks(_DRAW, generator((seed,)))) for seed in range(3)]
-    tests = _values(family.for_tests().evaluation_tasks("test", 1, generator((0,))))
+    draws = [fingerprints(family.sample_tasks(_DRAW, generator((seed,)))) for seed in range(3)]
+    tests = fingerprints(family.for_tests().evaluation_tasks("test", 1, generator((0,))))
     is_frozen = draws[0] == draws[1] == draws[2] and set(tests) & set(draws[0])
     return len(set(draws[0])) if is_frozen else 0
 
@@ -29,7 +30,7 @@ def unrepeatable(family: TaskFamily) -> Iterator[str]:
     name, twin = family.name.rpartition(":")[2], pickle.loads(cloudpickle.dumps(family))
     try:
         task, other = family.sample_tasks(2, generator((0,)))
-        if _values([task, other]) != _values(twin.sample_tasks(2, generator((0,)))):
+        if fingerprints([task, other]) != fingerprints(twin.sample_tasks(2, generator((0,)))):
             yield f"{name}.sample_tasks draws from a source that a seed cannot reach"
         first = play(family, task)
         if not same(first, play(twin, task)):
@@ -50,7 +51,7 @@ def unrepeatable(family: TaskFamily) -> Iterator[str]:
 
 
 def distinct(tasks: list[Task]) -> list[Task]:
-    return list(dict(zip(_values(tasks), tasks, strict=True)).values())
+    return list(dict(zip(fingerprints(tasks), tasks, strict=True)).values())
 
 
 @contextmanager
@@ -93,8 +94,9 @@ def _random_actions(spec: EnvSpec, rng: np.random.Generator) -> np.ndarray:
     return actions
 
 
-def _values(tasks: list[Task]) -> list[bytes]:
-    return [cloudpickle.dumps(copy.deepcopy(task.value)) for task in tasks]
+def fingerprints(tasks: Sequence[Task]) -> list[bytes]:
+    """Equal for equal tasks."""
+    return [pickled((task.name, copy.deepcopy(task.value)), "a task") for task in tasks]
 
 
 def same(first: list[Any], second: list[Any]) -> bool:

@@ -1,18 +1,19 @@
 """The test that ends a run, which `metarl evaluate` repeats."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
 from tqdm import tqdm
 
 from metarl.algos import MetaAlgorithm
+from metarl.config.building import fixed_tasks
+from metarl.config.schema import Config
 from metarl.envs.base import Split, Task, TaskFamily
+from metarl.envs.repeatability import fingerprints
 from metarl.envs.revealed import CAVEAT
 from metarl.evaluation.meta_evaluator import MetaEvaluator
 from metarl.evaluation.summary import summarize
-from metarl.inputs.pickling import pickled
-from metarl.policies import ListeningActor
+from metarl.policies.acting import ViewedActor
 from metarl.sampling.mapper import TaskMapper
 from metarl.seeding import Stream, generator
 
@@ -24,6 +25,7 @@ def final_test(
     family: TaskFamily,
     evaluator: MetaEvaluator,
     mapper: TaskMapper,
+    config: Config,
     *,
     seed: int,
     iterations: int,
@@ -38,7 +40,7 @@ def final_test(
     episodes = evaluator.adaptation_episodes(algo)
     tries, caveats = min(evaluator.settings.tries, episodes), []
     agent = algo.agent()
-    if agent.policy.view.observes_rewards or isinstance(agent.actor(), ListeningActor):
+    if ViewedActor(agent.actor(), agent.policy, 1).observes_rewards:
         caveats.append("The policy observes rewards, also while it is scored.")
     if tries and result.steps:
         caveats.append(
@@ -47,7 +49,14 @@ def final_test(
         )
         if tries == episodes:
             caveats.append("No episode is left for the method's own adaptation step.")
-    if split != "train" and _also_train(family, tasks, algo.settings.meta_batch_size, iterations):
+    if fixed := fixed_tasks(family, config.seed, config.training_tasks):
+        seen = set(fingerprints(fixed))
+        known = [key in seen for key in fingerprints(tasks)]
+        if split == "train" and not all(known):
+            caveats.append(f"These are new draws, and not the {len(fixed)} tasks of training.")
+        elif split != "train" and any(known):
+            caveats.append(f"The training set holds {split} tasks too, so they are not held out.")
+    elif split != "train" and _trains_on(family, tasks, algo.settings.meta_batch_size, iterations):
         caveats.append(f"Training draws {split} tasks too, so they are not held out.")
     return summarize(result) | {
         "split": split,
@@ -64,12 +73,8 @@ def final_test(
     }
 
 
-def _also_train(family: TaskFamily, tasks: Sequence[Task], batch: int, iterations: int) -> bool:
+def _trains_on(family: TaskFamily, tasks: Sequence[Task], batch: int, iterations: int) -> bool:
     """Whether about as many batches as training drew hold any of these tasks."""
-
-    def values(tasks: Sequence[Task]) -> set[bytes]:
-        return {pickled((task.name, copy.deepcopy(task.value)), "a task") for task in tasks}
-
-    rng, tested = generator((0,)), values(tasks)
+    rng, tested = generator((0,)), set(fingerprints(tasks))
     batches = range(-(-min(max(batch * iterations, 64), _MOST_SURVEYED) // batch))
-    return any(tested & values(family.sample_tasks(batch, rng)) for _ in batches)
+    return any(tested.intersection(fingerprints(family.sample_tasks(batch, rng))) for _ in batches)

@@ -10,15 +10,15 @@ import psutil
 import torch
 
 from metarl.algos import ALGORITHMS, TrialSettings
-from metarl.config.building import POLICIES
+from metarl.config.building import POLICIES, policy_for
 from metarl.config.schema import Config
 from metarl.errors import UsageError
 from metarl.inputs.settings import flag
-from metarl.policies import CategoricalMLPPolicy, GaussianMLPPolicy, MLPPolicy
 from metarl.sampling.choice import usable_cores
 from metarl.spec import EnvSpec
 
 PROCESS_BYTES = 200e6  # an interpreter with torch loaded
+TASK_NUMBERS = 20  # that a task of a fixed set weighs as much as
 SCORE_BYTES = 500  # of a test's task, at each adaptation step
 # What `metarl evaluate` calls the sizes that it has.
 _TEST_FLAGS = {
@@ -53,6 +53,7 @@ def least_memory(config: Config, spec: EnvSpec, *, training: bool = True) -> flo
         length = min(horizon, settings.train_episode_length or horizon)
         numbers = step * settings.steps_held(length, config.iterations)
         numbers += units * settings.steps_in_update(length) + weights  # and their gradient
+        numbers += TASK_NUMBERS * (config.training_tasks or 0)
     if config.evaluate_every or not training:
         episodes = config.adaptation_episodes or settings.episodes_per_task
         steps = (settings.inner_steps * episodes + config.test_episodes) * horizon
@@ -72,13 +73,12 @@ def _policy_size(config: Config, spec: EnvSpec) -> tuple[float, int]:
     """The weights and the units of the built-in policy that the run's is, or extends."""
     own = POLICIES.get(config.policy) or _if_imported(config.policy)
     kind = next((k for k in getattr(own, "__mro__", ()) if k in POLICIES.values()), None)
-    if kind is MLPPolicy:
-        kind = CategoricalMLPPolicy if spec.discrete else GaussianMLPPolicy
     if kind is None:
         return 0, 0
+    settings = config.as_dict(kind.settings_class)
     try:
         with torch.device("meta"):  # shapes without data
-            parameters = list(kind(spec, **config.as_dict(kind.settings_class)).parameters())
+            parameters = list(policy_for(kind, spec)(spec, **settings).parameters())
     except RuntimeError as error:
         if "overflow" not in str(error):
             raise

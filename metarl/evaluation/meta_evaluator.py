@@ -82,11 +82,6 @@ class MetaEvaluator(RemembersArguments):
         """The steps of an episode that a test adapts on, if not all."""
         return algo.settings.train_episode_length if self.settings.cut_adaptation else None
 
-    def val_goals(self, family: TaskFamily) -> int:
-        if self.settings.val_goals is None:
-            return self.settings.test_goals if "val" in family.splits else 0
-        return self.settings.val_goals
-
     def scoring(self, family: TaskFamily) -> str:
         return self.settings.scoring or family.scoring
 

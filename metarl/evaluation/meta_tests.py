@@ -46,5 +46,5 @@ class MetaTests:
     def final(self, iterations: int) -> dict[str, Any]:
         from metarl.evaluation.final_test import final_test
 
-        parts = (self.algo, self.family, self.evaluator, self.mapper)
+        parts = (self.algo, self.family, self.evaluator, self.mapper, self.config)
         return final_test(*parts, seed=self.config.seed, iterations=iterations)

@@ -144,16 +144,9 @@ class TrainedRun:
         )
         self._require_memory(evaluator, steps, workers=workers or usable_cores())
         with make_mapper(self.family, workers) as mapper:
-            return final_test(
-                self.algo,
-                self.family,
-                evaluator,
-                mapper,
-                seed=self.stream(seed)[0],
-                iterations=self.iterations,
-                split=split,
-                steps=steps,
-            )
+            parts = (self.algo, self.family, evaluator, mapper, self.config)
+            seed, done = self.stream(seed)[0], self.iterations
+            return final_test(*parts, seed=seed, iterations=done, split=split, steps=steps)
 
     def stream(self, seed: int | None = None) -> Seed:
         """The random stream of an evaluation, which training never draws from."""

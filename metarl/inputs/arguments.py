@@ -51,12 +51,12 @@ def _remembered(value: Any) -> Any:
     return copy.deepcopy(value) if is_plain(value) else Opaque(type(value).__name__)
 
 
-def obstacle(owner: str, arguments: Mapping[str, Any]) -> str | None:
-    """Why a config cannot hold these arguments, if it cannot."""
-    for name, value in arguments.items():
-        if isinstance(value, Opaque):
-            return f"{owner}'s argument {name} ({value.kind}) is not plain data"
-    return None
+def plain_share(owner: str, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
+    """The arguments that a config can hold, and why those are not all, if so."""
+    plain = {name: value for name, value in arguments.items() if not isinstance(value, Opaque)}
+    for name in (name for name in arguments if name not in plain):
+        return plain, f"{owner}'s argument {name} ({arguments[name].kind}) is not plain data"
+    return plain, ""
 
 
 def construct(factory: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -6,10 +6,10 @@ import sys
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
-from metarl.errors import UsageError, refusing_exit
+from metarl.errors import UsageError, note, refusing_exit
 
 
 def import_object(path: str) -> Any:
@@ -39,7 +39,18 @@ def import_module(name: str, path: str) -> ModuleType:
         ) from None
 
 
-def module_file(path: str) -> Path | None:
+def announce_import(path: str, folder: Path, source: object, *, is_shown: bool) -> None:
+    """Name code before `source` has it run. None may come with `folder` that no config shows."""
+    file = _module_file(path)
+    if not is_shown and file and folder.resolve() in file.resolve().parents:
+        raise UsageError(
+            f"{source} would import {path} from inside {folder}, and no config.json shows that: "
+            f"read {file}, and move it elsewhere if you trust it"
+        )
+    note(f"importing {path}" + (f" from {file}" if file else ""))
+
+
+def _module_file(path: str) -> Path | None:
     """Where the module of `module:Name` lies. Nothing is imported, not even its packages."""
     _search_current_folder()
     top, *below = path.partition(":")[0].split(".")
@@ -66,3 +77,13 @@ def import_class(path: str, base: type, flag: str) -> Any:
 def import_path(definition: Any) -> str:
     """The `module:Name` of a class or function."""
     return f"{definition.__module__}:{definition.__qualname__}"
+
+
+def is_definition(value: Any) -> bool:
+    """Whether it is a class or a function with a name, and no instance, lambda or partial."""
+    return isinstance(value, type | FunctionType) and value.__name__.isidentifier()
+
+
+def is_out_of_reach(path: str) -> bool:
+    """Whether only the script, notebook or function that defined it can find what `path` names."""
+    return path.startswith("__main__:") or "<" in path

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from metarl.config.schema import MACHINE, differences
 from metarl.errors import UsageError
 from metarl.runs import run_folder
 from metarl.runs.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
-from metarl.runs.devices import MACHINE
 from metarl.runs.interruption import explaining_how_to_resume
 from metarl.runs.logs.csv_writer import ProgressCsv
 from metarl.runs.metadata import update_metadata
@@ -68,15 +68,16 @@ def save_copy(folder: Path, checkpoint: Checkpoint, source: Path) -> None:
 def _continues(later: Checkpoint, earlier: Checkpoint) -> bool:
     """Whether two checkpoints are of one run. The timings in their logs tell even twins apart."""
 
-    names = earlier.config.as_dict().keys() - {"iterations", *MACHINE}
-
     def history(checkpoint: Checkpoint) -> str:
         rows = ProgressCsv(checkpoint.progress).values()[: earlier.iteration]
         if rows:  # after a kill, the iteration that saved the copy is done again
             rows[-1] = {k: v for k, v in rows[-1].items() if not k.startswith("Time/")}
-        return json.dumps([[checkpoint.config.as_dict().get(name) for name in names], rows])
+        return json.dumps(rows)
 
-    return history(later) == history(earlier)
+    changed = differences(
+        earlier.config.as_dict(), later.config.as_dict(), {"iterations", *MACHINE}
+    )
+    return not changed and history(later) == history(earlier)
 
 
 def _advice(folder: Path, checkpoint: Checkpoint) -> str:

@@ -1,40 +1,33 @@
 """Turning a checkpoint back into objects."""
 
-import copy
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from metarl.algos import MAMLSettings, MetaAlgorithm
+from metarl.algos import MetaAlgorithm
 from metarl.config.building import build_algorithm, build_family, settings_of
-from metarl.config.migrations import CHANGED_DEFAULTS
-from metarl.config.schema import Config, RunnerSettings, read_config
+from metarl.config.migrations import CHANGED_DEFAULTS, ONCE_ALWAYS_LISTED
+from metarl.config.schema import MACHINE, PARTS, Config, differences, read_config
 from metarl.envs.base import TaskFamily
 from metarl.envs.registry import set_view
 from metarl.errors import UsageError, note
 from metarl.inputs.arguments import arguments_of
-from metarl.inputs.importing import module_file
-from metarl.inputs.settings import Settings, flag
+from metarl.inputs.importing import announce_import, is_out_of_reach
+from metarl.inputs.settings import flag
 from metarl.policies import Policy
-from metarl.policies.mlp import PolicySettings
 from metarl.runs.checkpoints import Checkpoint
 from metarl.runs.run_folder import CHECKPOINT, CONFIG
 from metarl.spec import EnvSpec
-from metarl.views import RawView, View
-
-# The settings that name a part's class, and its constructor's arguments.
-_NAMES = {"env": "benchmark", "algo": "algo", "policy": "policy", "view": "view"}
-_ARGUMENTS = {part: f"{part}_args" for part in _NAMES}
+from metarl.views import RawView
 
 
 def obstacles(checkpoint: Checkpoint) -> dict[str, str]:
     """By part, why the run cannot build it again by itself."""
-    names = {part: getattr(checkpoint.config, key) or "" for part, key in _NAMES.items()}
+    names = {part: getattr(checkpoint.config, key) or "" for part, key in PARTS.items()}
     return {
         part: f"{name.partition(':')[2]} is defined in a script, a notebook or a function"
         for part, name in names.items()
-        if name.startswith("__main__:") or "<locals>" in name
+        if is_out_of_reach(name)
     } | checkpoint.obstacles
 
 
@@ -95,41 +88,26 @@ def adopt_stored_defaults(saved: Config, family: TaskFamily, *parts: Any) -> Non
         family.revision = saved.env_revision or 1
 
 
-def share_view(policy: Policy, family: TaskFamily) -> TaskFamily:
-    """The family that a run records, which must have the view that its policy acts through.
-
-    A policy that was built with a view keeps it, and any other takes the family's.
-    """
-    if (view := policy.spec.view) and view is not family.spec.view:
-        family = copy.copy(family)
-        family.spec = family.spec.through(type(view), **view.arguments)
-    policy.spec.require_fit(family.spec)
-    policy.spec, policy.view = family.spec, View.of(family.spec)
-    return family
-
-
 def require_same_run(current: Config, checkpoint: Checkpoint) -> None:
-    saved, free = checkpoint.config.as_dict(), set(RunnerSettings.kinds())
+    """Refuse a script's objects if the run was made with others."""
+    saved, now, free = checkpoint.config.as_dict(), current.as_dict(), {*MACHINE}
     if checkpoint.version == 1:  # it recorded less
-        free |= {*_ARGUMENTS.values(), "reward_version", "env_revision"}
+        free |= {*(f"{part}_args" for part in PARTS), "reward_version", "env_revision"}
         free |= {"benchmark"} if checkpoint.obstacles else set()
-    for name, value in current.as_dict().items():
-        if name not in free and value != saved.get(name, value):
-            raise UsageError(f"the run was made with {flag(name)} {saved[name]}, not {value}")
+    for name in differences(now, now | saved, free):
+        raise UsageError(f"the run was made with {flag(name)} {saved[name]}, not {now[name]}")
 
 
 def shown_iterations(folder: Path, config: Config) -> int:
     """The total in `config.json`: the one setting there whose edit a resume can follow."""
-    shown = _shown_config(folder) or config
-    machine = RunnerSettings.kinds().keys() - {"seed"}
-    for name in _differences(shown, config):
-        if name not in {"iterations", *machine}:
-            raise UsageError(
-                f"{folder / CONFIG} was edited: it has {name} {shown.as_dict()[name]!r}, and the "
-                f"run has {config.as_dict().get(name)!r}. A run keeps its settings, so undo that, "
-                "or start a new run with --config and --init-from"
-            )
-    return shown.iterations
+    shown, stored = (_shown_config(folder) or config).as_dict(), config.as_dict()
+    for name in differences(shown, stored, {"iterations", *MACHINE}):
+        raise UsageError(
+            f"{folder / CONFIG} was edited: it has {name} {shown[name]!r}, and the run has "
+            f"{stored.get(name)!r}. A run keeps its settings, so undo that, or start a new run "
+            "with --config and --init-from"
+        )
+    return shown["iterations"]
 
 
 def load_state(
@@ -146,46 +124,28 @@ def load_state(
 
 def _announce_imports(folder: Path, config: Config, parts: list[str]) -> None:
     """A checkpoint must run no code that its reader cannot see named beforehand."""
-    outside = [part for part in parts if ":" in (getattr(config, _NAMES[part]) or "")]
-    shown = _shown_config(folder) if outside else None
-    for part in outside:
-        path = getattr(config, _NAMES[part])
-        file = module_file(path)
-        for name in _differences(shown, config) if shown else ():
-            if name in (_NAMES[part], _ARGUMENTS[part]):
-                raise UsageError(
-                    f"{folder / CHECKPOINT} would import {path} with {name} "
-                    f"{getattr(config, name)!r}, but {CONFIG} has {getattr(shown, name)!r}: "
-                    "nothing was imported"
-                )
-        if not shown and file and folder.resolve() in file.resolve().parents:
+    stored, source = config.as_dict(), folder / CHECKPOINT
+    for part in (part for part in parts if ":" in (stored[PARTS[part]] or "")):
+        path, shown = stored[PARTS[part]], _shown_config(folder)
+        claimed = {k: getattr(shown or config, k) for k in (PARTS[part], f"{part}_args")}
+        for name in differences(claimed, stored):
             raise UsageError(
-                f"{folder / CHECKPOINT} would import {path} from inside the run folder, and no "
-                f"{CONFIG} shows that: read {file}, and move it elsewhere if you trust it"
+                f"{source} would import {path} with {name} {stored[name]!r}, but {CONFIG} has "
+                f"{claimed[name]!r}: nothing was imported"
             )
-        note(f"importing {path}" + (f" from {file}" if file else ""))
+        announce_import(path, folder, source, is_shown=shown is not None)
 
 
 def _shown_config(folder: Path) -> Config | None:
     return read_config(folder / CONFIG) if (folder / CONFIG).exists() else None
 
 
-def _differences(shown: Config, config: Config) -> list[str]:
-    stored = config.as_dict()
-    return [k for k, v in shown.as_dict().items() if _as_json(v) != _as_json(stored.get(k))]
-
-
-def _as_json(value: Any) -> Any:
-    return json.loads(json.dumps(value))
-
-
 def _require_stored_settings(algo: MetaAlgorithm, config: Config) -> None:
-    built = settings_of(algo) | settings_of(algo.policy)
-    # Format 1 lists the built-in settings whatever the classes.
-    spare: set[str] = {*MAMLSettings.kinds(), *PolicySettings.kinds()} - built.keys()
-    for name, value in config.parts.items():
-        if name not in spare and value is not None and built.get(name, Settings) != value:
-            now = f"give {built[name]!r}" if name in built else "lack it (a newer metarl's?)"
-            raise UsageError(f"the run has {flag(name)} {value!r}, and its classes now {now}")
-    for name in built.keys() - config.parts.keys():
+    """The run's classes may have changed since."""
+    built, stored = settings_of(algo) | settings_of(algo.policy), config.as_dict()
+    wanted = {name: value for name, value in config.parts.items() if value is not None}
+    for name in differences(wanted, built, ONCE_ALWAYS_LISTED - built.keys()):
+        now = f"give {built[name]!r}" if name in built else "lack it (a newer metarl's?)"
+        raise UsageError(f"the run has {flag(name)} {stored[name]!r}, and its classes now {now}")
+    for name in built.keys() - stored.keys():
         note(f"the run is older than the setting {flag(name)}, which takes {built[name]!r}")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -25,18 +26,8 @@ METADATA = "metadata.json"
 PROGRESS = "progress.csv"
 SHELF = "shelf"
 # As glob patterns: there is an evaluation for each split.
-RUN_FILES = (
-    CHECKPOINT,
-    BEST,
-    CONFIG,
-    CURVES,
-    DEBUG_LOG,
-    "evaluation*.json",
-    EVENTS,
-    METADATA,
-    PROGRESS,
-    SHELF,
-)
+_LOGS = (CURVES, DEBUG_LOG, "evaluation*.json", EVENTS, METADATA, PROGRESS)
+RUN_FILES = (CHECKPOINT, BEST, CONFIG, *_LOGS, SHELF)
 _LOCK = ".lock"
 _held: dict[Path, tuple[os.stat_result, os.stat_result]] = {}  # a folder's identity, and its lock's
 
@@ -71,7 +62,7 @@ def find_runs(root: Path) -> list[Path]:
 
 def fresh_folder(name: str) -> Path:
     """Create `runs/<name>`, with -2, -3, ... added to the name until it is a new one."""
-    base = Path("runs", name.replace(":", "-"))  # Windows allows no colon
+    base = Path("runs", re.sub("[:<>]", "-", name))  # Windows allows none of these
     with _creating(base):
         for attempt in count(1):
             folder = base if attempt == 1 else base.with_name(f"{base.name}-{attempt}")

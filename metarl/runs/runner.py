@@ -11,12 +11,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from metarl.algos import MetaAlgorithm, TrialSettings
-from metarl.config.building import describe, require_fair_view
+from metarl.config.building import fixed_tasks, matched, settled
+from metarl.config.describing import Obstacles, describe
 from metarl.config.presets import preset
 from metarl.config.schema import Config, MetaTestSettings, RunnerSettings
 from metarl.envs.adapters.user import as_family
-from metarl.envs.base import Task
+from metarl.envs.base import Task, TaskFamily
 from metarl.envs.checking import check_before_training
 from metarl.episodes import EpisodeBatch
 from metarl.errors import UsageError, taking_notes
@@ -63,14 +66,14 @@ class LocalRunner:
         self.step_itr = 0
         self.total_env_steps = 0
         self._restored: Checkpoint | None = None
-        self._init_from: str | None = None
+        self._training_set: list[Task] = []
         self._copies: list[Path] = []
         self.early_notes: list[str] = []  # for debug.log, once that is open
         self._draws: int | None = None  # seeds handed out in the iteration under way
 
     @property
     def cores(self) -> int:
-        return worker_count(self._config)
+        return worker_count(self.config)
 
     @property
     def shelf(self) -> FolderShelf:
@@ -83,27 +86,40 @@ class LocalRunner:
         meta_evaluator: MetaEvaluator | None = None,
         *,
         init_from: str | os.PathLike[str] | None = None,
+        training_tasks: int | None = None,
     ) -> None:
         """`env` is a task family, or an environment with `sample_tasks` and `set_task`."""
-        is_ours = isinstance(algo, MetaAlgorithm)
         if not (hasattr(algo, "train") and hasattr(algo, "policy")):
             raise UsageError(f"{type(algo).__name__} needs a train(runner) method and a policy")
-        self.algo, self.family = algo, as_family(env)
-        require_fair_view(algo, self.family)
-        if isinstance(algo.policy, Policy):
-            self.family = restoring.share_view(algo.policy, self.family)
-        self.meta_evaluator = meta_evaluator or MetaEvaluator(evaluate_every=0)
-        config = self._describe(1)
-        if not is_ours and (config.evaluate_every or init_from is not None):
+        family = matched(as_family(env), algo)
+        evaluator = meta_evaluator or MetaEvaluator(evaluate_every=0)
+        run = {"iterations": 1, "init_from": init_from and os.fspath(init_from)}
+        run |= self.settings.as_dict() | evaluator.settings.as_dict()
+        config, obstacles = describe(algo, family, training_tasks=training_tasks, **run)
+        if training_tasks not in (None, config.training_tasks):
+            raise UsageError(f"give training_tasks to {type(algo).__name__}, which keeps its own")
+        if not isinstance(algo, MetaAlgorithm) and (config.evaluate_every or init_from):
             raise UsageError("a MetaEvaluator or init_from needs a subclass of MetaAlgorithm")
-        if is_ours:
-            require_memory(config, self.family.spec)
+        self.setup_from(config, algo, family, obstacles, evaluator)
+        load_initial_weights(config, algo, family)
+
+    def setup_from(
+        self,
+        config: Config,
+        algo: Any,
+        family: TaskFamily,
+        obstacles: Obstacles,
+        evaluator: MetaEvaluator | None = None,
+    ) -> None:
+        """Take a config, and the objects that were built from it."""
+        evaluator = evaluator or MetaEvaluator(**config.as_dict(MetaTestSettings))
+        if isinstance(algo, MetaAlgorithm):
+            require_memory(config, family.spec)
         if self._device.type != "cpu":
             (algo if hasattr(algo, "to") else algo.policy).to(self._device)
-        require_enough_goals(self.meta_evaluator, self.family, config)
-        if init_from is not None:
-            load_initial_weights(algo, self.family, Path(init_from))
-            self._init_from = str(init_from)
+        require_enough_goals(evaluator, family, config)
+        self.config, self._obstacles = config, obstacles
+        self.algo, self.family, self.meta_evaluator = algo, family, evaluator
 
     def train(self, n_epochs: int | None = None, callbacks: Sequence[Callback] = ()) -> Any:
         """Start a run of `n_epochs` iterations, by default as many as the benchmark's preset has.
@@ -113,45 +129,45 @@ class LocalRunner:
         if self.algo is None:
             raise UsageError("call runner.setup(algo, env) before runner.train")
         if n_epochs is None:
-            config = self._describe(1)
-            n_epochs = preset(config.benchmark, config.algo).get("iterations", Config.iterations)
-        config = self._describe(n_epochs)
+            values = preset(self.config.benchmark, self.config.algo)
+            n_epochs = values.get("iterations", Config.iterations)
+        config = self.config.changed(iterations=n_epochs)
         with taking_notes(self.early_notes.append):
             check_before_training(self.family, has_tests=config.evaluate_every > 0)
         self.step_itr = self.total_env_steps = 0
         return self._run(config, None, callbacks)
 
-    def restore(self, from_dir: str | os.PathLike[str] | None = None) -> None:
+    def restore(self, from_dir: str | os.PathLike[str] | None = None, **stand_ins: Any) -> None:
         """Load a run, to continue it in its own folder.
 
-        Its objects are built from the checkpoint, unless `setup` was given them first.
+        Unless `setup` was given its objects first, `rebuild` builds them, with these `stand_ins`.
         """
         self.folder = Path(from_dir or self.folder)
         checkpoint = load_checkpoint(self.folder)
         saved = checkpoint.config
         self.settings = replace(self.settings, seed=saved.seed)
-        self._init_from = saved.init_from
         if self.algo is None:
-            evaluator = MetaEvaluator(**saved.as_dict(MetaTestSettings))
             with taking_notes(self.early_notes.append):
-                self.setup(*restoring.rebuild(self.folder, checkpoint), evaluator)
+                algo, family = restoring.rebuild(self.folder, checkpoint, **stand_ins)
+                config = saved.changed(**self.settings.as_dict())
+                self.setup_from(config, algo, matched(family, algo), checkpoint.obstacles)
         else:
             restoring.adopt_stored_defaults(saved, self.family, self.algo, self.meta_evaluator)
-            current = self._describe(saved.iterations)
-            restoring.require_same_run(current, checkpoint)
-            saved = current
-        # After `setup` has moved the weights: an optimizer puts its state where they are.
+            run = {name: getattr(saved, name) for name in ("seed", "iterations", "init_from")}
+            config = self.config.changed(**run, **self.meta_evaluator.settings.as_dict())
+            self.config = settled(config, self.algo, self.family)
+            restoring.require_same_run(self.config, checkpoint)
+        # After the weights have moved to the device: an optimizer puts its state where they are.
         restoring.load_state(self._stateful(), checkpoint.algorithm, "the checkpoint")
-        total = restoring.shown_iterations(self.folder, checkpoint.config)
+        self.config = self.config.changed(iterations=restoring.shown_iterations(self.folder, saved))
         self.step_itr, self.total_env_steps = checkpoint.iteration, checkpoint.total_env_steps
-        self._restored = replace(checkpoint, config=saved.changed(iterations=total))
+        self._restored = checkpoint
 
     def resume(self, n_epochs: int | None = None, callbacks: Sequence[Callback] = ()) -> Any:
         """Continue up to `n_epochs` iterations in all, by default the number first asked for."""
         if self._restored is None:
             raise UsageError("call runner.restore(folder) before runner.resume")
-        total = self._restored.config.iterations if n_epochs is None else n_epochs
-        config = self._restored.config.changed(iterations=total, **self.settings.as_dict())
+        config = self.config if n_epochs is None else self.config.changed(iterations=n_epochs)
         if config.iterations < self.step_itr:
             raise UsageError(
                 f"--iterations is the total, and {self.folder} has done {self.step_itr} already"
@@ -160,7 +176,7 @@ class LocalRunner:
 
     def step_epochs(self) -> Iterator[int]:
         """Yield the iterations still to do, and meta-test, log and checkpoint after each."""
-        for iteration in range(self.step_itr, self._config.iterations):
+        for iteration in range(self.step_itr, self.config.iterations):
             self._draws, self._iteration = 0, iteration
             self._times: dict[str, float] = defaultdict(float)
             self.record({"Iteration": iteration, "TotalEnvSteps": 0})  # the first columns
@@ -180,11 +196,15 @@ class LocalRunner:
         self._copies.append(Path(folder))
 
     def sample_tasks(self, count: int) -> list[Task]:
-        return self.family.sample_tasks(count, generator(self._next_seed()))
+        """New draws, or members of the run's fixed set, which repeat only once all are taken."""
+        rng, fixed = generator(self._next_seed()), self._training_set
+        if not fixed:
+            return self.family.sample_tasks(count, rng)
+        return [fixed[index] for index in np.resize(rng.permutation(len(fixed)), count)]
 
     def fixed_tasks(self, count: int) -> list[Task]:
         """Training tasks that are the same in every iteration, and after a resume."""
-        return self.family.sample_tasks(count, generator((self.settings.seed, Stream.FIXED_TASKS)))
+        return fixed_tasks(self.family, self.settings.seed, count)
 
     def run_trials(self, agent: Agent, tasks: Sequence[Task]) -> list[Trial]:
         """Let the agent adapt to each task, at the algorithm's batch sizes, and log the scores."""
@@ -238,9 +258,10 @@ class LocalRunner:
         self, config: Config, restored: Checkpoint | None, callbacks: Sequence[Callback] = ()
     ) -> Any:
         # After a stop the objects may be halfway through an update, so they need a new `restore`.
-        self._config, self._restored = config, None
+        self.config, self._restored = config, None
         self._callbacks, self._is_stopping = callbacks, False
         early_notes, self.early_notes = deque(self.early_notes, MOST_EARLY_NOTES), []
+        self._training_set = fixed_tasks(self.family, config.seed, config.training_tasks)
         self._best = restored.best if restored else None
         start = self._checkpoint(restored.progress if restored else "")
         machine = (self.cores, self.settings.ray_address, config.workers or usable_cores())
@@ -300,11 +321,11 @@ class LocalRunner:
 
     @property
     def _tests(self) -> MetaTests:
-        return MetaTests(self.algo, self.family, self.meta_evaluator, self._mapper, self._config)
+        return MetaTests(self.algo, self.family, self.meta_evaluator, self._mapper, self.config)
 
     def _validate(self, iteration: int) -> bool:
         """Log the val split's scores if they are due. True for a new best."""
-        if not (self._config.val_goals and self.meta_evaluator.is_due(iteration)):
+        if not (self.config.val_goals and self.meta_evaluator.is_due(iteration)):
             return False
         result = self._tests.validation()
         self.record(result.columns("val"))
@@ -337,20 +358,12 @@ class LocalRunner:
         self._draws += 1
         return (self.settings.seed, Stream.TRAINING, self.step_itr, self._draws)
 
-    def _describe(self, iterations: int) -> Config:
-        run = self.settings.as_dict() | {"iterations": iterations, "init_from": self._init_from}
-        run |= self.meta_evaluator.settings.as_dict()
-        run["scoring"] = self.meta_evaluator.scoring(self.family)
-        run["val_goals"] = self.meta_evaluator.val_goals(self.family)
-        config, self._obstacles = describe(self.algo, self.family, **run)
-        return config
-
     def _stateful(self) -> Any:
         return self.algo if hasattr(self.algo, "state_dict") else self.algo.policy
 
     def _checkpoint(self, progress: str) -> Checkpoint:
         return Checkpoint(
-            self._config,
+            self.config,
             self._obstacles,
             self.step_itr,
             self.total_env_steps,

@@ -8,13 +8,14 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from metarl.config.schema import Config
+from metarl.config.describing import named, stand_ins
+from metarl.config.schema import MACHINE, PARTS, Config, differences
 from metarl.errors import UsageError
+from metarl.inputs.importing import is_definition
 from metarl.inputs.json_files import read_json
 from metarl.inputs.settings import flag
 from metarl.runs import run_folder
 from metarl.runs.checkpoints import load_checkpoint
-from metarl.runs.devices import MACHINE
 
 MANIFEST = "sweep.json"  # from each run's folder to the settings that it was given
 NAME_BYTES = 200  # file systems allow 255
@@ -44,8 +45,8 @@ def assign_folders(
         others = alike[_apart_from_iterations(settings)]
         name = next((k for k in others if continues(k, settings, total, len(others) == 1)), "")
         if not name:
-            named = {*varied, *telling - {"iterations"}, *["iterations"] * bool(others)} - {"seed"}
-            parts = [_part(k, v) for k, v in settings.items() if k in named]
+            shown = {*varied, *telling - {"iterations"}, *["iterations"] * bool(others)} - {"seed"}
+            parts = [_part(k, v) for k, v in settings.items() if k in shown]
             name = "/".join([*parts, f"seed-{settings['seed']}"])
             while name.lower() in taken:  # it differs by a setting left out
                 name = f"default/{name}"
@@ -68,23 +69,37 @@ def read_manifest(path: Path) -> dict[str, dict[str, Any]]:
     return manifest
 
 
+def recorded(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's settings as the manifest has them. An instance's name there builds nothing."""
+    values = named(settings)
+    for part, value in stand_ins(settings).items():
+        if not is_definition(value):
+            if part != "env":
+                raise UsageError(f"each run of a sweep needs its own {part}: give the class")
+            values["benchmark"] = f"<{values['benchmark']} instance>"
+    return values
+
+
 def require_run_of(settings: Mapping[str, Any], config: Config) -> None:
     """Refuse the run in a sweep's folder if it contradicts the settings that the folder is for."""
-    stored: dict[str, Any] = config.as_dict() | {"goal_seed": config.goals_seed}
-    for name in sorted(settings.keys() & stored.keys() - {"iterations", *MACHINE}):
-        asked, found = settings[name], stored[name]
-        if isinstance(asked, dict):  # a run omits arguments that equal their defaults
-            found = asked | found
-        elif name in ("benchmark", "algo", "policy") and ":" in str(asked):
+    settings, stored = recorded(settings), config.as_dict() | {"goal_seed": config.goals_seed}
+    wanted = {k: v for k, v in settings.items() if k in stored and v is not None}
+    found: dict[str, Any] = dict(stored)
+    for name, value in wanted.items():
+        if isinstance(value, dict):  # a run omits arguments that are settings too
+            found[name] = value | found[name]
+        elif name in PARTS.values() and str(value).startswith("<"):
+            found[name] = value
+        elif name in PARTS.values() and ":" in str(value):
             # A run names a class by the module that defines it.
-            asked, found = (text.rpartition(":")[2].lower() for text in (asked, found))
-        elif name == "max_episode_length" and asked and ":" in config.benchmark:
-            asked = min(asked, found)  # the environment's own limit may be lower
-        if asked is not None and _text(asked) != _text(found):
-            raise UsageError(
-                f"it holds a run with {flag(name)} {stored[name]}, and the sweep wants "
-                f"{settings[name]} there: move that run elsewhere"
-            )
+            wanted[name], found[name] = (x.rpartition(":")[2].lower() for x in (value, found[name]))
+        elif name == "max_episode_length" and ":" in config.benchmark:
+            wanted[name] = min(value, found[name])  # the environment's own limit may be lower
+    for name in differences(wanted, found, {"iterations", *MACHINE}):
+        raise UsageError(
+            f"it holds a run with {flag(name)} {stored[name]}, and the sweep wants "
+            f"{settings[name]} there: move that run elsewhere"
+        )
 
 
 def _text(value: Any) -> str:

@@ -17,16 +17,24 @@ from typing import Any
 
 from tqdm import tqdm
 
+from metarl.config.building import build_family
+from metarl.config.describing import stand_ins
 from metarl.config.resolving import resolve_config
-from metarl.config.schema import Config, RunnerSettings, RunSettings, read_config
+from metarl.config.schema import (
+    MACHINE,
+    PARTS,
+    Config,
+    RunnerSettings,
+    RunSettings,
+    read_config,
+)
 from metarl.envs.base import Task
 from metarl.envs.points import Navigation
 from metarl.envs.registry import is_users, make_family
 from metarl.errors import RunError, UsageError, note, refusing_exit, taking_notes
-from metarl.inputs.importing import module_file
+from metarl.inputs.importing import announce_import, is_out_of_reach
 from metarl.runs import run_folder
 from metarl.runs.checkpoints import load_checkpoint
-from metarl.runs.devices import MACHINE
 from metarl.runs.launch import launch
 from metarl.runs.restoring import shown_iterations
 from metarl.runs.runner import LocalRunner
@@ -34,6 +42,7 @@ from metarl.runs.sweep_folders import (
     MANIFEST,
     assign_folders,
     read_manifest,
+    recorded,
     require_run_of,
 )
 from metarl.sampling.choice import make_mapper, usable_cores
@@ -57,19 +66,30 @@ def sweep(
     workers: int | None = None,
     ray_address: str | None = None,
 ) -> dict[Path, str]:
-    """Train a run for each combination in `grid`, unless that is done. Returns the failures."""
+    """Train a run for each combination in `grid`, unless that is done. Returns the failures.
+
+    Classes may stand in for names, and an instance for that of the benchmark.
+    """
     out = Path(out)
     grid = {"algo": [Config.algo], **grid, "seed": grid.get("seed", [Config.seed])}
     combinations = combinations_of(grid)
     totals = [resolve_config(settings).iterations for settings in combinations]  # refuses typos
+    for key in grid.keys() & PARTS.values():
+        names = {id(v): recorded({key: v})[key] for v in grid[key] if stand_ins({key: v})}
+        if len(set(names.values())) < len(names):
+            raise UsageError(
+                f"two values of {key} have one name, so their runs could not be told apart: "
+                "give one class, and sweep over its arguments"
+            )
     for benchmark in grid["benchmark"]:
-        if not is_users(benchmark):  # a user's own code runs in the workers alone
+        if isinstance(benchmark, str) and not is_users(
+            benchmark
+        ):  # a user's own code runs in the workers alone
             make_family(benchmark).close()
     with run_folder.locked(out), run_folder.restored_if_refused(out, [MANIFEST]):
         varied = {name for name, values in grid.items() if len(values) > 1}
-        plan = zip(
-            assign_folders(out, combinations, totals, varied), combinations, totals, strict=True
-        )
+        folders = assign_folders(out, list(map(recorded, combinations)), totals, varied)
+        plan = zip(folders, combinations, totals, strict=True)
         runs = {folder: PlannedRun(folder, settings, total) for folder, settings, total in plan}
         return run_all(list(runs.values()), workers=workers, ray_address=ray_address)
 
@@ -114,20 +134,16 @@ def resume_tree(root: Path, iterations: int | None = None, **machine: Any) -> di
 
 def _announce_imports(root: Path, cells: Iterable[Mapping[str, Any]]) -> None:
     """As for a single run: code is named first, and none runs that came with the tree unseen."""
-    parts = ("benchmark", "algo", "policy", "view")
-    paths = sorted({str(c[part]) for c in cells for part in parts if ":" in str(c.get(part))})
-    shown = set()
+    keys = PARTS.values()
+    paths = sorted({str(cell[key]) for cell in cells for key in keys if key in cell})
+    for path in filter(is_out_of_reach, paths):
+        raise UsageError(f"{root} was swept with a script's own {path}: call metarl.sweep again")
+    paths, shown = [path for path in paths if ":" in path], set()
     for config in root.rglob(run_folder.CONFIG) if paths else ():
         with suppress(UsageError):
-            shown |= {getattr(read_config(config), part, None) for part in parts}
+            shown |= {getattr(read_config(config), key, None) for key in keys}
     for path in paths:
-        file = module_file(path)
-        if path not in shown and file and root.resolve() in file.resolve().parents:
-            raise UsageError(
-                f"{MANIFEST} would import {path} from inside {root}, and no {run_folder.CONFIG} "
-                f"shows that: read {file}, and move it elsewhere if you trust it"
-            )
-        note(f"importing {path}" + (f" from {file}" if file else ""))
+        announce_import(path, root, MANIFEST, is_shown=path in shown)
 
 
 def run_all(
@@ -193,9 +209,12 @@ def _finish(
             if not (run.folder / run_folder.CHECKPOINT).exists():
                 launch({**run.settings, **machine}, None, run.folder)
             elif not _is_finished(run):
-                require_run_of(run.settings, load_checkpoint(run.folder).config)
+                config, given = load_checkpoint(run.folder).config, stand_ins(run.settings)
+                require_run_of(run.settings, config)
+                if "env" in given:
+                    given["env"] = build_family(config, given["env"], given.get("view"))
                 runner = LocalRunner(run.folder, **machine)
-                runner.restore()
+                runner.restore(**given)
                 runner.resume(max(run.iterations, runner.step_itr))
             if then:
                 then(run.folder)

@@ -12,7 +12,7 @@ from gymnasium import spaces, wrappers
 from gymnasium.envs.registration import EnvSpec
 
 from metarl import RunError, UsageError, as_family, make_family
-from metarl.envs.adapters.named import named_family
+from metarl.envs.adapters.named import own_family
 from metarl.envs.checking import check_before_training, check_environment
 from tests.envs.playback import play
 from tests.envs.sample_envs import Line, line_with
@@ -25,15 +25,6 @@ STAND_STILL = np.zeros((2, 2, 1))
 def in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-
-
-@pytest.fixture
-def named(monkeypatch):
-    def name(env):
-        monkeypatch.setattr(sys.modules[__name__], "Named", env, raising=False)
-        return f"{__name__}:Named"
-
-    return name
 
 
 @pytest.fixture
@@ -225,8 +216,8 @@ def test_an_argument_that_an_id_does_not_take_is_refused_in_one_line(register, c
 def test_an_id_without_a_version_is_the_highest(module, name, register):
     for version in (2, 10, 3):
         register(f"{name}-v{version}", line_with(max_episode_length=version))
-    assert named_family(module + name, {}, None).spec.max_episode_length == 10
-    assert named_family(f"{module}{name}-v3", {}, None).spec.max_episode_length == 3
+    assert own_family(module + name, {}, None).spec.max_episode_length == 10
+    assert own_family(f"{module}{name}-v3", {}, None).spec.max_episode_length == 3
 
 
 def test_a_modules_member_comes_before_an_id(register):

@@ -42,15 +42,6 @@ def in_scratch(tmp_path, monkeypatch):
         yield
 
 
-@pytest.fixture
-def named(monkeypatch):
-    def name(env):
-        monkeypatch.setattr(sys.modules[__name__], "Named", env, raising=False)
-        return f"{__name__}:Named"
-
-    return name
-
-
 def with_table(draw):
     def construct(self):
         Line.__init__(self)

@@ -83,7 +83,7 @@ def test_the_goal_reaches_only_the_oracle(runs, algo):
 def test_a_launcher_cannot_mix_the_two_views(kind, tmp_path):
     family = make_family("navigation")
     family = RevealedTasks(family) if kind is MAML else family
-    with pytest.raises(UsageError, match="no other algorithm may"):
+    with pytest.raises(UsageError, match="sees_task"):
         LocalRunner(tmp_path).setup(kind(GaussianMLPPolicy(family.spec)), family)
 
 

@@ -68,3 +68,10 @@ def test_a_numpy_integer_is_a_seed():
     first = torch.rand(1)
     set_seed(3)
     assert torch.rand(1) == first
+
+
+def test_initial_weights_bring_the_sizes_of_any_built_in_policy(tmp_path):
+    command = ["train", "bandit", "--algo", "rl2", *FLAGS.split(), "--out"]
+    assert main([*command, str(tmp_path / "a"), "--memory-size", "3"]) == 0
+    assert main([*command, str(tmp_path / "b"), "--init-from", str(tmp_path / "a")]) == 0
+    assert load_run(tmp_path / "b").config.memory_size == 3

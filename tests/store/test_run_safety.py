@@ -58,7 +58,7 @@ def test_a_checkpoint_imports_nothing_that_its_config_does_not_show(command, set
     tamper("run", **{setting: "run.payload:Anything"})
     assert "nothing was imported" in refusal(capsys, command, "run")
     Path("run/config.json").unlink()
-    assert "from inside the run folder" in refusal(capsys, command, "run")
+    assert "from inside run," in refusal(capsys, command, "run")
     assert not Path("ran").exists()
 
 

@@ -60,16 +60,9 @@ class ExactGradients:
         def cells(gradient: Tensor) -> list[str]:
             return [f"{value:.5g}" for value in gradient.tolist()]
 
-        rows = [
-            [
-                "estimator",
-                "bias",
-                "variance",
-                "MSE",
-                *(f"mean[{i}]" for i in range(len(self.exact))),
-            ],
-            ["exact", "", "", "", *cells(self.exact)],
-        ]
+        means = [f"mean[{i}]" for i in range(len(self.exact))]
+        rows = [["estimator", "bias", "variance", "MSE", *means]]
+        rows.append(["exact", "", "", "", *cells(self.exact)])
         for name, (mean, variance) in self.estimators.items():
             errors = [f"{variance:.4g}", f"{self.mean_squared_error(name):.4g}"]
             rows.append([name, f"{self.bias(name):.1e}", *errors, *cells(mean)])

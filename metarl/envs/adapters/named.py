@@ -1,5 +1,6 @@
 """An environment from its name: `module:Class`, or the id that Gymnasium has it under."""
 
+import copy
 import warnings
 from contextlib import suppress
 from functools import partial
@@ -14,24 +15,36 @@ from metarl.envs.adapters.vetting import require_environment
 from metarl.envs.base import TaskFamily
 from metarl.errors import UsageError
 from metarl.inputs.arguments import require_arguments
-from metarl.inputs.importing import import_module, import_object
+from metarl.inputs.importing import import_module, import_object, import_path, is_definition
 
 
-def named_family(name: str, arguments: dict[str, Any], horizon: int | None) -> TaskFamily:
-    """`name` is `module:Name`, or an id, after `module:` if a module must first register it."""
-    module, _, rest = name.rpartition(":")
-    is_member = bool(module) and hasattr(import_module(module, name), rest)
-    if module and rest.isidentifier() and (is_member or not full_id(rest)):
-        env = import_object(name)
-        require_environment(env, name, has_arguments=bool(arguments))
-        if arguments:
-            require_arguments(env, **arguments)
-            env = partial(env, **arguments)
+def own_family(env: Any, arguments: dict[str, Any], horizon: int | None) -> TaskFamily:
+    """`env` is an environment, its `module:Name`, or a Gymnasium id, maybe after `module:`."""
+    if isinstance(env, str):
+        name, (module, _, rest) = env, env.rpartition(":")
+        is_member = bool(module) and hasattr(import_module(module, name), rest)
+        if module and rest.isidentifier() and (is_member or not full_id(rest)):
+            env = import_object(name)
+            require_environment(env, name, has_arguments=bool(arguments))
+            env = _with_arguments(env, arguments)
+        else:
+            env = partial(_make, module, full_id(rest) or rest, arguments)
+    elif is_definition(env):
+        name, env = import_path(env), _with_arguments(env, arguments)
+    elif arguments:
+        raise UsageError(f"--env-args goes to a class or a function, not a {type(env).__name__}")
     else:
-        env = partial(_make, module, full_id(rest) or rest, arguments)
+        return copy.copy(as_family(env, max_episode_length=horizon))
     family = as_family(env, name=name, max_episode_length=horizon)
     family.origin = (name, arguments)
     return family
+
+
+def _with_arguments(env: Any, arguments: dict[str, Any]) -> Any:
+    if not arguments:
+        return env
+    require_arguments(env, **arguments)
+    return partial(env, **arguments)
 
 
 def full_id(name: str) -> str | None:

@@ -222,6 +222,7 @@ def as_family(
             product.close()
     if not isinstance(env, TaskFamily):
         return GymnasiumFamily(env, name=name, max_episode_length=max_episode_length)
+    env = _assignable(env)
     if name is None and max_episode_length is None:
         return env
     family = copy.copy(env)
@@ -229,6 +230,18 @@ def as_family(
         family.spec = replace(env.spec, max_episode_length=max_episode_length)
     if name is not None:
         family.name, family.origin, family.rebuilt_by_name = name, (name, {}), True
+    return family
+
+
+def _assignable(family: TaskFamily) -> TaskFamily:
+    """A run sets its family's horizon, view and name, which a read-only property would refuse."""
+    kind, members = type(family), {"spec", "name"}
+    fixed = {k: getattr(family, k) for k in members if isinstance(getattr(kind, k, 0), property)}
+    if fixed:
+        names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
+        family = copy.copy(family)
+        family.__class__ = type(kind.__name__, (kind,), names | dict.fromkeys(fixed))
+        vars(family).update(fixed)
     return family
 
 
