@@ -7,8 +7,9 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS)
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 RUNTIME := $(VENV)/.runtime-installed
 TOOLS := $(VENV)/.tools-installed
-BENCHMARKS := ml10 ml25 ml45 mt10 mt50 navigation corners bandit arms tabular \
-	cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
+BENCHMARKS := ml10 ml25 ml45 mt10 mt50 navigation corners momentum semicircle gridworld dark-room \
+	bandit arms tabular cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel \
+	hopper-params walker-params
 STUDIES := ml10 ml10-features ml10-plain ml45 ml1-reach ml1-reach-plain ml1-push ml1-pick-place \
 	navigation navigation-plain corners bandit arms arms-100 tabular three-pulls small-step \
 	small-navigation units cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel

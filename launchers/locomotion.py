@@ -1,4 +1,4 @@
-"""SG-MRL on the cheetah, ant or walker, as -dir or -vel. Copy it and change it."""
+"""SG-MRL on a benchmark of the cheetah, ant, hopper or walker. Copy it and change it."""
 
 import argparse
 

@@ -27,6 +27,7 @@ from .envs.adapters.task_update import SetTaskUpdate as SetTaskUpdate
 from .envs.adapters.user import as_family as as_family
 from .envs.base import BatchedEnv as BatchedEnv
 from .envs.base import Outcomes as Outcomes
+from .envs.base import StackedFamily as StackedFamily
 from .envs.base import Step as Step
 from .envs.base import Task as Task
 from .envs.base import TaskFamily as TaskFamily

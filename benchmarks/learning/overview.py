@@ -9,11 +9,11 @@ import numpy as np
 from scipy.stats import sem
 
 from benchmarks.learning.classic_bandits import thompson, total_rewards, tuned_ucb
+from benchmarks.learning.studies import LOCOMOTION_NAMES
 from metarl import MetaEvaluator, make_family
 from metarl.analysis.report import STYLES, format_duration
 from metarl.analysis.run_results import UNTRAINED, Cohort, cohorts
 from metarl.analysis.runs import compare
-from metarl.envs.locomotion import LOCOMOTION_NAMES
 from metarl.evaluation.intervals import student
 from metarl.evaluation.summary import ACTIONS
 from metarl.inputs.json_files import read_json

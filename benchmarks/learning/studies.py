@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.learning.training import Run, finish_all
-from metarl.envs.locomotion import LOCOMOTION_NAMES
 from metarl.inputs.json_files import read_json
 
 Settings = dict[str, Any]
@@ -38,6 +37,7 @@ SMALL_NAVIGATION: Settings = {
 # The papers' inputs, objective and baseline, which show what the Meta-World presets' own are worth.
 PLAIN: Settings = read_json(Path(__file__).parents[2] / "launchers/plain.json")
 # With places in view and no tries. On ML10, val has five classes.
+LOCOMOTION_NAMES = [f"{a}-{b}" for a in ("cheetah", "ant", "walker") for b in ("dir", "vel")]
 FEATURES: Settings = {"view": "features", "tries": 0}
 ML10_FEATURES = FEATURES | {"benchmark": "ml10", "env_revision": 1, "iterations": 210}
 # The PEARL runs are of its first revision.

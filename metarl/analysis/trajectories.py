@@ -55,7 +55,7 @@ def _load(logged: LoggedRun) -> tuple[TrainedRun, float]:
     run = load_run(logged.path.parent)
     if not isinstance(family := run.family.unwrapped, PointFamily):
         raise UsageError(
-            f"--trajectories is for navigation and corners, and {logged.name} is a run on "
+            f"--trajectories is for the points in the plane, and {logged.name} is a run on "
             f"{run.config.benchmark}: try `metarl video`"
         )
     if run.config.view not in ("raw", "scaled"):

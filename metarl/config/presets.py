@@ -130,6 +130,19 @@ _CORNERS = _SMALL | {
     "outer_lr": 0.003,
     "final_test_goals": 25,
 }
+# The sizes and the rates of ProMP's exploration experiment.
+_MOMENTUM: Preset = {
+    "iterations": 500,
+    "meta_batch_size": 40,
+    "inner_steps": 3,
+    "inner_lr": 0.1,
+    "hidden_sizes": (64, 64),
+    "initial_kl_weight": 0.0,
+    "fisher_subsample": 0.1,
+    "evaluate_every": 100,
+    "final_test_goals": 25,
+    "test_episodes": 10,
+}
 _TABLES = _SMALL | {
     "iterations": 60,
     "episodes_per_task": 10,
@@ -142,6 +155,8 @@ _TABLES = _SMALL | {
 PRESETS: dict[str, Preset] = {
     "navigation": _NAVIGATION,
     "corners": _CORNERS,
+    "momentum": _MOMENTUM,
+    "semicircle": _SMALL | {"hidden_sizes": (64, 64), "final_test_goals": 200},
     "bandit": _TABLES | {"cg_steps": 3},
     "arms": _TABLES | {"cg_steps": 3, "inner_lr": "auto", "final_test_goals": 2000},
     "tabular": _TABLES,
@@ -162,11 +177,13 @@ PRESETS: dict[str, Preset] = {
     "ant-vel": _ANT | {"init_std": 0.25, "final_test_goals": 40},
     "walker-dir": _WALKER,
     "walker-vel": _WALKER,
+    **dict.fromkeys(("hopper-params", "walker-params"), _LOCOMOTION | {"meta_batch_size": 10}),
 }
 
 # A robot's preset is here until it has shown a clear gain from adapting, on a flattened curve.
 UNTUNED = (
     *("cheetah-dir", "ant-dir", "ant-vel", "walker-dir", "walker-vel"),
+    *("hopper-params", "walker-params"),
     *("tabular", "ml25", "ml45", "mt10", "mt50"),
 )
 

@@ -1,6 +1,7 @@
-"""Running in a hidden direction or at a hidden speed, on Gymnasium's v5 MuJoCo models."""
+"""Running with a hidden direction, speed or body, on Gymnasium's v5 MuJoCo models."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.resources import files
@@ -33,6 +34,7 @@ class Robot:
     contact_cost: float = 0.0  # where it is charged, the contact forces are observed too
     gaussian_reset_velocity: bool = True
     max_observed_velocity: float = math.inf
+    max_healthy_velocity: float = math.inf
     healthy_ranges: dict[int, tuple[float, float]] = field(default_factory=dict)  # by qpos index
 
 
@@ -71,20 +73,28 @@ ROBOTS = {
         healthy_ranges={1: (0.8, 2.0), 2: (-1.0, 1.0)},
     ),
 }
-LOCOMOTION_NAMES = [f"{robot}-{objective}" for robot in ROBOTS for objective in ("dir", "vel")]
+BENCHMARKS = {f"{name}-{goal}": robot for name, robot in ROBOTS.items() for goal in ("dir", "vel")}
+BENCHMARKS["walker-params"] = replace(ROBOTS["walker"], frame_skip=5)
+BENCHMARKS["hopper-params"] = replace(
+    ROBOTS["walker"],
+    model_file="hopper.xml",
+    frame_skip=4,
+    max_healthy_velocity=100.0,
+    healthy_ranges={1: (0.7, math.inf), 2: (-0.2, 0.2)},
+)
+# Each entry of these arrays of a model is scaled by the base to a power between −3 and 3.
+SCALED = {"body_mass": 1.5, "body_inertia": 1.5, "dof_damping": 1.3, "geom_friction": 1.5}
 
 
 class Locomotion(TaskFamily):
     """`Task.value` is the direction, ±1, in `<robot>-dir`, and the speed in `<robot>-vel`."""
 
     def __init__(self, name: str, max_episode_length: int = 200, revision: int = 2) -> None:
-        if name not in LOCOMOTION_NAMES:
-            raise unknown_choice("locomotion benchmark", name, LOCOMOTION_NAMES)
-        robot_name, objective = name.split("-")
-        self.name = name
-        self._robot = ROBOTS[robot_name]
-        self.revision = revision if robot_name == "walker" else None
-        self.has_directions = objective == "dir"
+        if name not in BENCHMARKS:
+            raise unknown_choice("locomotion benchmark", name, BENCHMARKS)
+        self.name, self._robot = name, BENCHMARKS[name]
+        self.revision = revision if name in ("walker-dir", "walker-vel") else None
+        self.has_directions = not name.endswith("-vel")
         model = self._simulator.model
         forces = 6 * (model.nbody - 1) if self.robot.contact_cost else 0
         observation_size = model.nq - self.robot.hidden_coordinates + model.nv + forces
@@ -133,12 +143,48 @@ class Locomotion(TaskFamily):
         return _LocomotionBatch(self, self._simulator, task, episodes, rng)
 
 
+class HiddenDynamics(Locomotion):
+    """Run forward. `Task.value` has a factor for each entry of the model's arrays in `SCALED`."""
+
+    def sample_tasks(self, count: int, rng: np.random.Generator) -> list[Task]:
+        stock = self._simulator.stock
+        return [
+            Task(self.name, {k: SCALED[k] ** rng.uniform(-3, 3, stock[k].shape) for k in SCALED})
+            for _ in range(count)
+        ]
+
+    def evaluation_tasks(self, split: Split, goals: int, rng: np.random.Generator) -> list[Task]:
+        return self.sample_tasks(goals, rng)
+
+    def as_task(self, value: Any) -> Task:
+        """The task for some of those factors, each an array or one number for all its entries."""
+        if isinstance(value, Task):
+            return value
+        with suppress(TypeError, ValueError):
+            given, stock = dict.fromkeys(SCALED, 1.0) | value, self._simulator.stock
+            factors = {k: np.full(stock[k].shape, given.pop(k), dtype=float) for k in SCALED}
+            if not given and all(((x > 0) & (x < math.inf)).all() for x in factors.values()):
+                return Task(self.name, factors)
+        raise UsageError(
+            f"a {self.name} task is a dict of positive factors on {', '.join(SCALED)}, "
+            f"not {value!r}"
+        )
+
+    def start(
+        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
+    ) -> BatchedEnv:
+        for name, stock in self._simulator.stock.items():
+            getattr(self._simulator.model, name)[:] = stock * task.value[name]
+        return super().start(Task("forward", DIRECTIONS["forward"]), episodes, rng)
+
+
 class _Simulator:
     """One model, with the states and the camera that are kept from task to task."""
 
     def __init__(self, model_file: str) -> None:
         path = files("gymnasium") / "envs" / "mujoco" / "assets" / model_file
         self.model = mujoco.MjModel.from_xml_path(str(path))
+        self.stock = {name: getattr(self.model, name).copy() for name in SCALED}
         self._states: list[mujoco.MjData] = []
 
     def states(self, count: int) -> list[mujoco.MjData]:
@@ -194,6 +240,7 @@ class _LocomotionBatch(BatchedEnv):
         for index, (low, high) in self._robot.healthy_ranges.items():
             coordinate = self._positions[:, index]
             self._terminated |= (coordinate < low) | (coordinate > high)
+        self._terminated |= np.abs(self._velocities).max(1) >= self._robot.max_healthy_velocity
         self._x_history.append(self._positions[:, 0].copy())
         self._control_history.append(controls)
         self._squared_force_history.append(np.square(self._forces).sum(axis=(1, 2)))

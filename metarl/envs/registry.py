@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from metarl.envs.base import TaskFamily
-from metarl.envs.points import Corners, Navigation
+from metarl.envs.points import Corners, Momentum, Navigation, Semicircle
 from metarl.envs.settings import EnvSettings
 from metarl.envs.tabular import Bandit, RandomMDPs, UniformArms
 from metarl.errors import UsageError, unknown_choice
@@ -20,6 +20,8 @@ from metarl.views import View
 _NUMPY_FAMILIES: dict[str, Callable[..., TaskFamily]] = {
     "navigation": Navigation,
     "corners": Corners,
+    "momentum": Momentum,
+    "semicircle": Semicircle,
     "bandit": Bandit,
     "arms": UniformArms,
     "tabular": RandomMDPs,
@@ -31,6 +33,8 @@ _LOCOMOTION = {
     "ant-vel": "ant: run at a hidden speed",
     "walker-dir": "two-legged walker: run forward or backward",
     "walker-vel": "two-legged walker: run at a hidden speed",
+    "hopper-params": "hopper: run with hidden masses, damping and friction",
+    "walker-params": "two-legged walker: the same",
 }
 _METAWORLD = {
     "ml1-<class>": "Meta-World: one class, such as ml1-reach, with held-out goals",
@@ -43,6 +47,8 @@ _METAWORLD = {
 BENCHMARKS: dict[str, str] = {
     "navigation": "the MAML paper's 2D point: reach a hidden goal, with a dense reward",
     "corners": "ProMP's 2D point: explore to find which corner pays",
+    "momentum": "ProMP's 2D point with momentum: explore to find which corner pays",
+    "semicircle": "PEARL's 2D point: search a half-circle for the goal, with a sparse reward",
     "bandit": "ten arms: settle for the safe one, or explore for the one that always pays",
     "arms": "RL²'s bandits: five arms of unknown means, and ten pulls",
     "tabular": "random MDPs with 10 states and 5 actions",
@@ -110,9 +116,10 @@ def make_family(
         arguments = {"seed": seed} | {k: v for k, v in options.items() if v} | arguments
         family = construct(MetaWorldFamily, benchmark, **arguments)
     elif benchmark in _LOCOMOTION:
-        from metarl.envs.locomotion import Locomotion
+        from metarl.envs.locomotion import HiddenDynamics, Locomotion
 
-        family = construct(Locomotion, benchmark, **arguments)
+        kind = HiddenDynamics if benchmark.endswith("-params") else Locomotion
+        family = construct(kind, benchmark, **arguments)
     elif benchmark in _NUMPY_FAMILIES:
         family = construct(_NUMPY_FAMILIES[benchmark], **arguments)
     else:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from metarl.envs.locomotion import Locomotion
+from metarl.envs.locomotion import HiddenDynamics, Locomotion
 from metarl.errors import UnstableSimulation, UsageError
 from tests.envs.playback import play
 
@@ -52,6 +52,44 @@ def test_episodes_match_stock_gymnasium_started_in_the_same_state(name):
                 break
     assert ours.terminated.any() == (robot != "cheetah")
     assert not ours.truncated.any() and ours.successes is None
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "skip"), [("hopper", "Hopper-v5", 4), ("walker", "Walker2d-v5", 5)]
+)
+def test_a_hidden_body_moves_as_stock_gymnasium_with_its_arrays_scaled(name, model, skip):
+    family, rng = HiddenDynamics(f"{name}-params"), np.random.default_rng(0)
+    earlier, task = family.sample_tasks(2, rng)
+    actions = rng.normal(size=(1, 80, family.spec.action_size)).astype(np.float32)
+    other, ours = play(family, earlier, actions), play(family, task, actions)
+    assert not np.allclose(other.observations[0, 1], ours.observations[0, 1])
+    stock = gymnasium.make(model, frame_skip=skip).unwrapped
+    for array, factors in task.value.items():
+        getattr(stock.model, array)[:] *= factors
+    stock.reset(seed=0)
+    stock.set_state(*np.split(np.append(0, ours.observations[0, 0]), [stock.model.nq]))
+    for t, action in enumerate(actions[0].clip(-1, 1).astype(float)):
+        observation, reward, terminated, *_ = stock.step(action)
+        assert_allclose(ours.observations[0, t + 1], observation, atol=1e-5)
+        assert ours.terminated[0, t] == terminated
+        # Gymnasium withholds the bonus at a fall, and the benchmark's authors pay it.
+        assert ours.rewards[0, t] == pytest.approx(reward + terminated, abs=1e-5)
+        if terminated:
+            return
+    pytest.fail("it never fell")
+
+
+def test_hidden_bodies_span_the_published_ranges_and_can_be_named():
+    family = HiddenDynamics("hopper-params")
+    tasks = family.sample_tasks(200, np.random.default_rng(0))
+    for name, base in {"body_mass": 1.5, "dof_damping": 1.3}.items():
+        factors = np.array([task.value[name] for task in tasks])
+        assert_allclose([factors.min(), factors.max()], [base**-3, base**3], rtol=0.02)
+    heavy = family.as_task({"body_mass": 2}).value
+    assert (heavy["body_mass"] == 2).all() and (heavy["geom_friction"] == 1).all()
+    for value in (2, {"mass": 2}, {"body_mass": -1}, {"body_mass": [1, 2]}):
+        with pytest.raises(UsageError, match="positive factors"):
+            family.as_task(value)
 
 
 @pytest.mark.parametrize("robot", STOCK)

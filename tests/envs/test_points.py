@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from metarl.envs.points import Corners, Navigation
+from metarl.envs.points import Corners, Momentum, Navigation, Semicircle
 from metarl.errors import UsageError
 from tests.envs.playback import play
 
@@ -92,3 +92,25 @@ def test_the_maml_papers_goals_can_be_the_test_split():
     expected = np.random.uniform(-0.5, 0.5, size=(40, 2))
     tasks = Navigation(paper_goals=True).evaluation_tasks("test", 40, np.random.default_rng(0))
     assert_allclose([task.value for task in tasks], expected)
+
+
+def test_momentum_keeps_its_velocity_and_is_paid_within_two_of_the_goal():
+    pushes = np.zeros((50, 12, 2))
+    pushes[:, :2] = [25, -7]  # clipped to 10
+    episodes = play(Momentum(), "bottom-right", pushes)
+    start = episodes.observations[:, 0]
+    assert_allclose(np.abs(start).max(0), [0.2, 0.2, 0.1, 0.1], rtol=0.1)
+    end = start[:, :2] + 12 * start[:, 2:] + (12 + 11) * np.array([0.1, -0.07])
+    assert_allclose(episodes.observations[:, -1, :2], end)
+    assert_allclose(episodes.rewards[:, -1], 2 - np.linalg.norm(end - [2, -2], axis=1).clip(0, 2))
+    assert episodes.rewards[:, -1].any() and not episodes.rewards[:, 0].any()
+
+
+def test_semicircle_pays_only_near_its_goal():
+    episode = play(Semicircle(), (0, 1), np.tile([0, 1.5], (1, 13, 1)))
+    assert_allclose(episode.rewards[0, 8:11], [0.9, 1, 0.9])
+    assert not episode.rewards[0, [*range(7), 12]].any() and not episode.terminated.any()
+    assert episode.successes[0, 8:11].all() and not episode.successes[0, :7].any()
+    goals = np.array([t.value for t in Semicircle().sample_tasks(500, np.random.default_rng(0))])
+    assert_allclose(np.linalg.norm(goals, axis=1), 1)
+    assert_allclose([goals.min(0), goals.max(0)], [[-1, 0], [1, 1]], atol=0.02)
