@@ -34,10 +34,10 @@ SMALL_NAVIGATION: Settings = {
     "outer_lr": 0.003,
     "kl_penalty": 0.0005,
 }
+LOCOMOTION_NAMES = [f"{a}-{b}" for a in ("cheetah", "ant", "walker") for b in ("dir", "vel")]
 # The papers' inputs, objective and baseline, which show what the Meta-World presets' own are worth.
 PLAIN: Settings = read_json(Path(__file__).parents[2] / "launchers/plain.json")
 # With places in view and no tries. On ML10, val has five classes.
-LOCOMOTION_NAMES = [f"{a}-{b}" for a in ("cheetah", "ant", "walker") for b in ("dir", "vel")]
 FEATURES: Settings = {"view": "features", "tries": 0}
 ML10_FEATURES = FEATURES | {"benchmark": "ml10", "env_revision": 1, "iterations": 210}
 # The PEARL runs are of its first revision.

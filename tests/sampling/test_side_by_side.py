@@ -7,16 +7,19 @@ import torch
 from metarl import (
     ANIL,
     CAVIA,
+    PEARL,
     SGMRL,
     CategoricalMLPPolicy,
     ContextPolicy,
     DiCE,
     GaussianMLPPolicy,
+    SquashedPolicy,
     set_seed,
 )
 from metarl.envs.points import Corners, Momentum, Navigation
 from metarl.envs.tabular import RandomMDPs, UniformArms
 from metarl.sampling.mapper import InProcessMapper, SideBySide
+from metarl.sampling.trials import trial_function
 
 SEED = (3, 1)
 
@@ -74,6 +77,16 @@ def test_a_sample_does_not_depend_on_its_neighbours(case):
                 torch.testing.assert_close(*pair)
             torch.testing.assert_close(ours.advantages, theirs.advantages, rtol=1e-5, atol=1e-5)
             torch.testing.assert_close(ours.parameters, theirs.parameters)
+
+
+def test_pearl_keeps_each_tasks_belief_and_draws():
+    family = Navigation(5)
+    agent = PEARL(SquashedPolicy(family.spec, hidden_sizes=(5,))).agent()
+    tasks, run = family.sample_tasks(3, np.random.default_rng(1)), trial_function(agent, [2, 3])
+    assert run.groups(family, 3) == [[0, 1, 2]]
+    for slot, trial in enumerate(InProcessMapper(family).map(run, tasks, SEED)):
+        alone = run(family, tasks[slot], (*SEED, slot))
+        torch.testing.assert_close(trial.batches[1].actions, alone.batches[1].actions)
 
 
 def test_jobs_are_even_and_bounded():

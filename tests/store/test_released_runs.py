@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from metarl import SGMRL, GaussianMLPPolicy, LocalRunner, load_run, make_family
+from metarl import SGMRL, GaussianMLPPolicy, LocalRunner, load_run, make_family, train
+from metarl.algos.pearl.replay import Transitions
 from metarl.cli import main
 from metarl.config.resolving import resolve_config
 from metarl.runs.checkpoints import VERSION, load_checkpoint
@@ -117,3 +118,24 @@ def test_a_format_2_run_is_tested_and_goes_on_as_it_was_trained(name, tmp_path):
     with without_curves():
         assert main(["resume", str(folder), "--iterations", "3", "--workers", "1"]) == 0
     assert_continued_as_it_did(folder)
+
+
+def test_a_warm_start_feeds_an_old_encoder_the_inputs_that_it_was_trained_on(tmp_path):
+    source = load_run(RUNS / "format-2-continued/features-pearl")
+    flags = {"updates": 1, "learning_rate": 1e-12, "training_tasks": 2, "meta_batch_size": 2}
+    flags |= {"episodes_per_task": 1, "max_episode_length": 3, "evaluate_every": 0, "workers": 1}
+    with without_curves():
+        run = train(
+            source.config.benchmark,
+            algo="pearl",
+            init_from=str(source.folder),
+            iterations=1,
+            out=tmp_path / "run",
+            **flags,
+        )
+    ours, theirs = load_run(run.folder).algo.encoder, source.algo.encoder
+    ours.normalizer = theirs.normalizer  # the new run has added its first episodes
+    size = source.policy.spec.observation_size
+    context = Transitions(*(torch.randn(1, 5, *shape) for shape in ([size], [4], [], [size], [])))
+    assert run.config.pearl_revision == 2
+    torch.testing.assert_close(ours(context), theirs(context))

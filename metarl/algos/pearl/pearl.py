@@ -82,7 +82,7 @@ class PEARL(MetaAlgorithm):
         if self.settings.meta_batch_size > self.settings.training_tasks:
             raise UsageError("--meta-batch-size cannot be above --training-tasks")
         inputs = policy.spec.observation_size + policy.spec.action_size + len(policy.context)
-        self.encoder = TaskEncoder(policy, self.settings.pearl_revision)
+        self.encoder = TaskEncoder(policy, clips=self.settings.pearl_revision == 1)
         self.critics = Critics(inputs, policy.settings.hidden_sizes)
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.scalars = nn.ParameterDict({"log_temperature": torch.tensor(FIRST_LOG_TEMPERATURE)})
@@ -97,7 +97,8 @@ class PEARL(MetaAlgorithm):
         self.visits = 0  # tasks sampled so far
 
     def agent(self) -> PEARLAgent:
-        return PEARLAgent(copy.deepcopy(self.policy).cpu(), copy.deepcopy(self.encoder).cpu())
+        policy, encoder = (copy.deepcopy(part).cpu() for part in (self.policy, self.encoder))
+        return PEARLAgent(policy, encoder, scores_mean=self.settings.pearl_revision == 1)
 
     def train_iteration(self, runner: Runner) -> dict[str, float]:
         settings, device = self.settings, self.policy.context.device
@@ -180,12 +181,11 @@ class PEARL(MetaAlgorithm):
 
     def state_dict(self) -> dict[str, Any]:
         parts: dict[str, Any] = {**self.networks, "optimizer": self.optimizer}
-        counts = {"visits": self.visits, "replay": self.replay.numbers}
+        counts = {"visits": self.visits, "replay": self.replay.numbers, "clips": self.encoder.clips}
         return {name: part.state_dict() for name, part in parts.items()} | counts
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.start_from(state)
-        self.encoder.revision = self.settings.pearl_revision  # which a restore may have changed
         self.optimizer.load_state_dict(state["optimizer"])
         self.visits, self.replay = state["visits"], Replay(self.settings.replay_steps)
         self.replay.numbers = state["replay"]
@@ -193,3 +193,4 @@ class PEARL(MetaAlgorithm):
     def start_from(self, state: dict[str, Any]) -> None:
         for name, network in self.networks.items():
             network.load_state_dict(state[name])
+        self.encoder.clips = state.get("clips", True)  # formats 1 and 2 have no other encoder
