@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from metarl import load_run
-from metarl.config.presets import PRESETS
+from metarl.config.presets import BY_ALGORITHM, PRESETS
 from tests.experiment.tiny_runs import metarl, without_curves
 
 ROOT = Path(__file__).parents[1]
@@ -24,23 +24,30 @@ ROOT = Path(__file__).parents[1]
         ("corners", "corners"),
         ("bandits", "bandit"),
         ("bandits", "tabular"),
+        ("grids", "gridworld"),
         ("locomotion", "cheetah-vel"),
         ("ml10", "ml1-reach"),
         ("ml10", "bandit"),
     ],
 )
 def test_a_launcher_sets_up_what_the_command_does(launcher, benchmark, monkeypatch, tmp_path):
-    small = {"iterations": 1, "meta_batch_size": 1, "episodes_per_task": 2, "max_kl": 0.07}
+    small = {"iterations": 1, "meta_batch_size": 1, "episodes_per_task": 2}
     small |= {"train_episode_length": 3, "evaluate_every": 0, "hidden_sizes": (4,), "cg_steps": 1}
     monkeypatch.setitem(PRESETS, benchmark, PRESETS[benchmark] | small)
     monkeypatch.chdir(tmp_path)
+    flags = []
+    if launcher == "grids":
+        monkeypatch.setitem(BY_ALGORITHM[benchmark], "varibad", small)
+        flags = ["--algo", "varibad"]
     choice = [] if launcher == benchmark else ["--benchmark", benchmark]
     monkeypatch.setattr(sys, "argv", [launcher, "--seed", "3", *choice])
     with without_curves():
         runpy.run_path(str(ROOT / f"launchers/{launcher}.py"), run_name="__main__")
-        assert metarl("train", benchmark, "--seed", 3, "--out", "command") == 0
+        assert metarl("train", benchmark, "--seed", 3, "--out", "command", *flags) == 0
     (ours,), theirs = Path("runs").rglob("config.json"), Path("command/config.json")
-    assert ours.read_text() == theirs.read_text() and '"max_kl": 0.07' in ours.read_text()
+    assert (
+        ours.read_text() == theirs.read_text() and '"train_episode_length": 3' in ours.read_text()
+    )
     assert load_run(ours.parent).iterations == 1
 
 

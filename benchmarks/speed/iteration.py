@@ -10,7 +10,7 @@ from benchmarks.speed.instruments import FreshProcess, timed
 from benchmarks.speed.table import Row, cost, megabytes, speedup
 from benchmarks.speed.workload import SEED, Workload, warm_up
 from metarl.algos.gradient.samples import TaskSample
-from metarl.algos.rl2 import RL2Agent
+from metarl.algos.memory.agent import MemoryAgent
 from metarl.config.presets import preset_for
 from metarl.policies import ListeningActor, Policy
 from metarl.policies.base import Actor
@@ -114,7 +114,7 @@ class Iteration:
         return timed(self.workload.algorithm(self.family, algo="maml").train_once, self.samples)[0]
 
 
-class _Listener(RL2Agent):
+class _Listener(MemoryAgent):
     """Does all the work of RL²'s actor, but takes the policy's actions, and so has its contacts."""
 
     def __init__(self, policy: Policy) -> None:

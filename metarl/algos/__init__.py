@@ -7,9 +7,10 @@ from metarl.algos.gradient.references import MultiTask, Oracle
 from metarl.algos.gradient.settings import MAMLSettings
 from metarl.algos.gradient.sgmrl import SGMRL
 from metarl.algos.gradient.variants import EMAML, FOMAML, LVC, DiCE, ProMP
+from metarl.algos.memory.rl2 import RL2
+from metarl.algos.memory.varibad import VariBAD
 from metarl.algos.pearl.pearl import PEARL
 from metarl.algos.registry import ALGORITHMS, find_algorithm
-from metarl.algos.rl2 import RL2
 
 __all__ = [
     "ALGORITHMS",
@@ -30,5 +31,6 @@ __all__ = [
     "ProMP",
     "Runner",
     "TrialSettings",
+    "VariBAD",
     "find_algorithm",
 ]

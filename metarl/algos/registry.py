@@ -6,8 +6,9 @@ from metarl.algos.gradient.partial import ANIL, CAVIA
 from metarl.algos.gradient.references import MultiTask, Oracle
 from metarl.algos.gradient.sgmrl import SGMRL
 from metarl.algos.gradient.variants import EMAML, FOMAML, LVC, DiCE, ProMP
+from metarl.algos.memory.rl2 import RL2
+from metarl.algos.memory.varibad import VariBAD
 from metarl.algos.pearl.pearl import PEARL
-from metarl.algos.rl2 import RL2
 from metarl.errors import unknown_choice
 from metarl.inputs.importing import import_class, import_path
 
@@ -15,7 +16,7 @@ ALGORITHMS: dict[str, type[MetaAlgorithm]] = {
     algorithm.__name__.lower(): algorithm
     for algorithm in (
         *(SGMRL, MAML, FOMAML, EMAML, LVC, DiCE, ProMP, ANIL, CAVIA),
-        *(RL2, PEARL, MultiTask, Oracle),
+        *(RL2, VariBAD, PEARL, MultiTask, Oracle),
     )
 }
 

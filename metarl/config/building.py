@@ -15,6 +15,7 @@ from metarl.inputs.arguments import construct, signature_of
 from metarl.inputs.importing import import_class, import_path, is_definition
 from metarl.inputs.settings import Settings
 from metarl.policies import (
+    BeliefPolicy,
     CategoricalMLPPolicy,
     ContextPolicy,
     GaussianMLPPolicy,
@@ -22,6 +23,7 @@ from metarl.policies import (
     Policy,
     RecurrentPolicy,
     SquashedPolicy,
+    TransformerPolicy,
 )
 from metarl.seeding import Stream, generator, set_seed
 from metarl.spec import EnvSpec
@@ -32,6 +34,8 @@ POLICIES: dict[str, Any] = {
     "context": ContextPolicy,
     "squashed": SquashedPolicy,
     "gru": RecurrentPolicy,
+    "transformer": TransformerPolicy,
+    "belief": BeliefPolicy,
 }
 _RESERVED = ("format", "unused", "parts", "config", "out", "help", "command")
 

@@ -152,11 +152,18 @@ _TABLES = _SMALL | {
     "final_test_goals": 1000,
     "test_episodes": 10,
 }
+_GRIDS = _SMALL | {
+    "hidden_sizes": (64, 64),
+    "normalize_observations": True,
+    "final_test_goals": 500,
+}
 PRESETS: dict[str, Preset] = {
     "navigation": _NAVIGATION,
     "corners": _CORNERS,
     "momentum": _MOMENTUM,
     "semicircle": _SMALL | {"hidden_sizes": (64, 64), "final_test_goals": 200},
+    "gridworld": _GRIDS,
+    "dark-room": _GRIDS,
     "bandit": _TABLES | {"cg_steps": 3},
     "arms": _TABLES | {"cg_steps": 3, "inner_lr": "auto", "final_test_goals": 2000},
     "tabular": _TABLES,
@@ -193,6 +200,13 @@ _ON_EVERY_BENCHMARK: dict[str, Preset] = {
     "cavia": {"inner_lr": "auto"},  # a context needs a far larger α
     "multitask": {"inner_lr": "auto"},  # an α that suits meta-trained weights wrecks these
     "rl2": {"hidden_sizes": (64,), "activation": "tanh", "gae_lambda": 0.95},
+    "varibad": {
+        "hidden_sizes": (64, 64),
+        "activation": "tanh",
+        "gae_lambda": 0.95,
+        "memory_size": 64,
+        "normalize_observations": True,
+    },
     "pearl": {
         "hidden_sizes": (64, 64),
         "activation": "relu",
@@ -235,6 +249,23 @@ _RL2_ON_ARMS: Preset = {
     "shared_scale": True,
     "discount": 1.0,
 }
+_SEARCH: Preset = {
+    "iterations": 200,
+    "trial_episodes": 4,
+    "meta_batch_size": 24,
+    "episodes_per_task": 4,
+    "memory_size": 32,
+    "normalize_observations": True,
+    "learning_rate": 0.003,
+    "epochs": 2,
+    "minibatches": 4,
+    "shared_scale": True,
+    "discount": 0.97,
+    "gae_lambda": 0.9,
+    "entropy_weight": 0.05,
+    "evaluate_every": 100,
+}
+_BELIEF_IN_SEARCH: Preset = {"reward_from_state": True}
 BY_ALGORITHM: dict[str, dict[str, Preset]] = {
     **{name: {"sgmrl": _LINEAR} for name in PRESETS.keys() - {"bandit", "arms", "tabular"}},
     **{name: _ON_METAWORLD for name in PRESETS if name.startswith(("ml", "mt"))},
@@ -306,6 +337,13 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
             "bottleneck_weight": 0.0004,
         },
     },
+    "semicircle": {
+        "sgmrl": _LINEAR,
+        "rl2": _SEARCH | {"trial_episodes": 3},
+        "varibad": _BELIEF_IN_SEARCH,
+    },
+    "gridworld": {"sgmrl": _LINEAR, "rl2": _SEARCH, "varibad": _BELIEF_IN_SEARCH},
+    "dark-room": {"sgmrl": _LINEAR, "rl2": _SEARCH, "varibad": _BELIEF_IN_SEARCH},
     "bandit": {
         "cavia": {"inner_lr": 100.0, "hidden_sizes": (16,), "cg_steps": 10},
         "rl2": _RL2_ON_ARMS
@@ -338,16 +376,23 @@ def preset(benchmark: str, algo: str, env_args: Any = None, view: str | None = N
         # Nothing pays CAVIA for the noise that it explores with, and a context cannot raise it.
         return _USERS | method | ({"min_std": 0.15} if algo == "cavia" else {})
     name = "ml1" if benchmark.startswith("ml1-") and benchmark not in PRESETS else benchmark
-    values = PRESETS.get(name, {}) | method | BY_ALGORITHM.get(name, {}).get(algo, {})
+    own = BY_ALGORITHM.get(name, {})
+    if algo == "varibad":  # it shares RL²'s PPO, and so starts from its settings
+        dynamics_differ = name == "tabular" or name.endswith("-params") or is_metaworld(benchmark)
+        method = method | own.get("rl2", {}) | {"decode_transitions": dynamics_differ}
+    values = PRESETS.get(name, {}) | method | own.get(algo, {})
     # Other classes may need what is idle in the benchmark's own, and a view renumbers it.
     if env_args or view not in (None, "raw", "scaled", "features"):
         values.pop("ignore_observations", None)
     return values
 
 
-def preset_for(kind: Any, benchmark: str, **changes: Any) -> Preset:
-    """The share of a benchmark's preset that a policy, an algorithm or `MetaEvaluator` takes."""
+def preset_for(kind: Any, benchmark: str, algo: type | None = None, **changes: Any) -> Preset:
+    """The share of a benchmark's preset that a policy, an algorithm or `MetaEvaluator` takes.
+
+    With `algo`, a policy or an evaluator gets that algorithm's own values.
+    """
     if not (benchmark in BENCHMARKS or is_metaworld(benchmark) or is_users(benchmark)):
         raise unknown_choice("benchmark", benchmark, [*BENCHMARKS, "module:Class"])
-    values = preset(benchmark, algorithm_name(kind))
+    values = preset(benchmark, algorithm_name(algo or kind))
     return {k: v for k, v in values.items() if k in kind.settings_class.kinds()} | changes

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from metarl.envs.base import TaskFamily
+from metarl.envs.grids import DarkRoom, Gridworld
 from metarl.envs.points import Corners, Momentum, Navigation, Semicircle
 from metarl.envs.settings import EnvSettings
 from metarl.envs.tabular import Bandit, RandomMDPs, UniformArms
@@ -22,6 +23,8 @@ _NUMPY_FAMILIES: dict[str, Callable[..., TaskFamily]] = {
     "corners": Corners,
     "momentum": Momentum,
     "semicircle": Semicircle,
+    "gridworld": Gridworld,
+    "dark-room": DarkRoom,
     "bandit": Bandit,
     "arms": UniformArms,
     "tabular": RandomMDPs,
@@ -49,6 +52,8 @@ BENCHMARKS: dict[str, str] = {
     "corners": "ProMP's 2D point: explore to find which corner pays",
     "momentum": "ProMP's 2D point with momentum: explore to find which corner pays",
     "semicircle": "PEARL's 2D point: search a half-circle for the goal, with a sparse reward",
+    "gridworld": "VariBAD's 5 by 5 grid: search for the hidden goal, and stay on it",
+    "dark-room": "the same in a 9 by 9 room, from its centre",
     "bandit": "ten arms: settle for the safe one, or explore for the one that always pays",
     "arms": "RL²'s bandits: five arms of unknown means, and ten pulls",
     "tabular": "random MDPs with 10 states and 5 actions",

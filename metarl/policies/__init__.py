@@ -4,10 +4,13 @@ from metarl.policies.acting import ListeningActor
 from metarl.policies.base import Policy
 from metarl.policies.context import ContextPolicy, SquashedPolicy
 from metarl.policies.distributions import Categorical, Distribution, Gaussian
+from metarl.policies.memory import MemoryPolicy
 from metarl.policies.mlp import CategoricalMLPPolicy, GaussianMLPPolicy, MLPPolicy, PolicySettings
-from metarl.policies.recurrent import RecurrentPolicy
+from metarl.policies.recurrent import BeliefPolicy, RecurrentPolicy
+from metarl.policies.transformer import TransformerPolicy
 
 __all__ = [
+    "BeliefPolicy",
     "Categorical",
     "CategoricalMLPPolicy",
     "ContextPolicy",
@@ -16,8 +19,10 @@ __all__ = [
     "GaussianMLPPolicy",
     "ListeningActor",
     "MLPPolicy",
+    "MemoryPolicy",
     "Policy",
     "PolicySettings",
     "RecurrentPolicy",
     "SquashedPolicy",
+    "TransformerPolicy",
 ]

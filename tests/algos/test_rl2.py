@@ -8,10 +8,11 @@ import torch
 
 from metarl import MAML, RL2, GaussianMLPPolicy, RecurrentPolicy, UsageError, set_seed
 from metarl.advantages import discount_cumsum
-from metarl.algos.rl2 import RL2Agent, join_trials
+from metarl.algos.memory.agent import MemoryAgent
+from metarl.algos.memory.trials import Trials
+from metarl.baselines import RandomFeatureBaseline, linear_baseline
 from metarl.envs.base import Task
 from metarl.episodes import EpisodeBatch
-from metarl.policies.recurrent import _NumPyActor
 from metarl.sampling.trials import trial_function
 from tests.algos.toys import Sides
 
@@ -25,73 +26,39 @@ def build(family, reward_changes=False, **settings):
 
 
 def training_trial(algo, family, episodes=(3, 3), task=TASK):
-    agent = RL2Agent(algo.policy, sequential=False)
+    agent = MemoryAgent(algo.policy, sequential=False)
     return trial_function(agent, episodes)(family, task, (0,))
 
 
-@pytest.mark.parametrize(("chunk_steps", "changes"), [(None, False), (4, False), (4, True)])
-@pytest.mark.parametrize("discrete", [False, True])
-def test_the_update_replays_the_states_that_acted_and_only_a_trial_starts_blank(
-    discrete, chunk_steps, changes, monkeypatch
-):
-    family, acted, act = Sides(discrete), [], _NumPyActor.__call__
-
-    def spy(actor, observations, rng):
-        actions = act(actor, observations, rng)
-        acted.append(torch.from_numpy(actor._hidden))
-        return actions
-
-    monkeypatch.setattr(_NumPyActor, "__call__", spy)
-    algo = build(family, changes, chunk_steps=chunk_steps)
-    algo.train_once([training_trial(algo, family).batches])  # which gives rewards a scale
-    acted.clear()
-    batches = training_trial(algo, family, episodes=(4, 4, 4)).batches
-    assert len({int(n) for batch in batches for n in batch.lengths}) > 2
-    by_batch = torch.stack(acted, 1).split([int(batch.lengths.max()) for batch in batches], 1)
-    by_trial = [
-        states[k, : batch.lengths[k]]
-        for k in range(4)
-        for states, batch in zip(by_batch, batches, strict=True)
-    ]
-    steps = algo.steps(*join_trials(batches))
-    replayed = algo.policy.features(*steps[:3])[steps.mask][:, 5:]
-    torch.testing.assert_close(replayed, torch.cat(by_trial))
-    is_blank = ~torch.cat([steps.feedback[:, 0], steps.hidden], 1).any(1)
-    assert is_blank.sum() == 4
-    assert is_blank.all() == (chunk_steps is None)
-    assert steps.feedback[..., 3][steps.mask].sum() == 4 * 2  # a flag between two episodes
+def join(batches):
+    return Trials([batches], torch.device("cpu"))
 
 
-@pytest.mark.parametrize("changes", [False, True])
-@pytest.mark.parametrize("discrete", [False, True])
-def test_a_subclass_acts_through_torch_and_so_does_the_same(discrete, changes):
-    class Counting(RecurrentPolicy):
-        calls = 0
+def steps_of(algo, trials):
+    return algo.steps(trials, int(trials.joined.lengths.max()))
 
-        def features(self, *arguments):
-            Counting.calls += 1
-            return super().features(*arguments)
 
-    family = Sides(discrete)
-    algo = build(family, changes)
-    algo.train_once([training_trial(algo, family).batches])
-    usual = training_trial(algo, family).batches[-1]
-    algo.policy.__class__ = Counting
-    torch.testing.assert_close(training_trial(algo, family).batches[-1].actions, usual.actions)
-    assert Counting.calls > 2  # the calls that recall each batch
+def returns_of(trials):
+    joined = trials.joined
+    return joined.unpad(discount_cumsum(joined.pad(joined.rewards), 0.9))
+
+
+def random_feature_fit(trials, returns):
+    return trials.fit(RandomFeatureBaseline(0.9), returns, 0.9)
 
 
 @pytest.mark.parametrize("unit", [1.0, 1000.0])
 def test_a_change_is_heard_one_step_later_in_deviations_of_the_reward(unit):
     family = Sides(pay=unit)
     algo = build(family, reward_changes=True)
-    trials, ends = join_trials(training_trial(algo, family, episodes=(1, 1, 1)).batches)
+    whole = join(training_trial(algo, family, episodes=(1, 1, 1)).batches)
+    trials, ends = whole.joined, whole.ends
     algo.policy.reward_normalizer.update(trials.rewards[:, None])
-    _, before, after = algo.policy.inputs(trials, ends, algo.policy.blank().feedback)
+    before, after = algo.policy.inputs(trials, ends, algo.policy.blank().feedback)
     rewards = trials.rewards.numpy()
     # A trial starts as if after an average reward.
     changes = np.diff(rewards, prepend=rewards.mean()) / rewards.std()
-    heard = torch.cat([before[0], after])[:, -1].numpy()
+    heard = torch.cat([before[0, :, -1], after[:, -1]]).numpy()
     assert heard == pytest.approx([0, *np.arcsinh(100 * changes) / 2], abs=1e-3)
 
 
@@ -105,7 +72,7 @@ def test_memory_carries_across_episodes_and_not_across_trials():
 
     first, other, again = trial(TASK), trial(Task("side", -1)), trial(TASK)
     assert torch.equal(first.batches[1].actions, again.batches[1].actions)
-    assert not agent.memory.hidden.any()
+    assert not agent.memory.state.any()
     # The tasks differ in their rewards alone, which the first action of a trial has not seen.
     assert torch.equal(first.batches[0].actions[0], other.batches[0].actions[0])
     assert not torch.equal(first.batches[1].actions[0], other.batches[1].actions[0])
@@ -121,7 +88,7 @@ def test_the_return_runs_through_a_trial_and_ends_with_it(terminated):
     first, last = (replace(b, terminated=torch.tensor([terminated])) for b in (first, last))
     rewards = torch.cat([first.rewards, last.rewards]).numpy()
     expected = rewards @ 0.9 ** np.arange(len(rewards))
-    target = algo.steps(*join_trials([first, last])).returns[0, 0]
+    target = steps_of(algo, join([first, last])).returns[0, 0]
     assert target.item() == pytest.approx(expected, abs=1e-4)
 
 
@@ -129,15 +96,15 @@ def test_each_place_in_a_trial_has_a_baseline_of_its_own():
     family = Sides()
     algo = build(family)
     batches = training_trial(algo, family, episodes=(6, 6, 6)).batches
-    trials, ends = join_trials(batches)
+    trials = join(batches)
     # A different line in the episode's own time for each place, which one fit could not follow.
     lines = [
         10.0 * place + (-1) ** place * torch.arange(batch.lengths[k]).double()
         for k in range(6)
         for place, batch in enumerate(batches)
     ]
-    fitted = algo.linear_fit(trials, ends, torch.cat(lines))
-    torch.testing.assert_close(fitted[0], torch.cat(lines), atol=1e-3, rtol=0)
+    fitted = trials.fit(linear_baseline, torch.cat(lines), 0.9)
+    torch.testing.assert_close(fitted, torch.cat(lines), atol=1e-3, rtol=0)
 
 
 def trials_paying(rewards):
@@ -146,57 +113,68 @@ def trials_paying(rewards):
     blank = torch.zeros(trials * steps, 2)
     lengths, cut = torch.full((trials,), steps), torch.zeros(trials, dtype=torch.bool)
     places = rewards.double().unbind(1)
-    return join_trials([EpisodeBatch(blank, blank, r.flatten(), lengths, cut) for r in places])
+    return join([EpisodeBatch(blank, blank, r.flatten(), lengths, cut) for r in places])
 
 
 @pytest.mark.parametrize("episodes", [1, 3])
 def test_random_features_value_a_steady_reward_to_the_end_of_the_trial(episodes):
-    algo = build(Sides(), discount=0.9)
-    trials, ends = trials_paying(torch.full((4, episodes, 40), 2.0))
+    trials = trials_paying(torch.full((4, episodes, 40), 2.0))
     steps_left = torch.arange(40 * episodes, 0, -1).repeat(4).double()
     values = 2 * (1 - 0.9**steps_left) / (1 - 0.9)
-    torch.testing.assert_close(
-        algo.random_feature_fit(trials, ends, values)[0], values, atol=0.1, rtol=0
-    )
+    torch.testing.assert_close(random_feature_fit(trials, values), values, atol=0.1, rtol=0)
 
 
 def test_random_features_do_not_foresee_a_trial_s_own_later_episodes():
-    algo = build(Sides(), discount=0.9)
     rewards = torch.zeros(2, 2, 40)
     rewards[0, 1] = 2.0  # the trials are alike until their second episodes
-    trials, ends = trials_paying(rewards)
-    returns = trials.unpad(discount_cumsum(trials.pad(trials.rewards), 0.9))
-    lucky, unlucky = algo.random_feature_fit(trials, ends, returns).view(2, 2, 40)[:, 0]
+    trials = trials_paying(rewards)
+    returns = returns_of(trials)
+    lucky, unlucky = random_feature_fit(trials, returns).view(2, 2, 40)[:, 0]
     torch.testing.assert_close(lucky, unlucky)
     assert lucky[-1] == pytest.approx(returns[39] / 2, abs=1)
 
 
 def test_random_features_do_not_foresee_that_an_episode_ends_early():
-    algo = build(Sides(), discount=0.9)
     blank, cut = torch.zeros(80, 2), torch.zeros(2, dtype=torch.bool)
     first = EpisodeBatch(
         blank[:50], blank[:50], torch.zeros(50).double(), torch.tensor([10, 40]), cut
     )
     second = EpisodeBatch(blank, blank, torch.ones(80).double(), torch.tensor([40, 40]), cut)
-    trials, ends = join_trials([first, second])
-    returns = trials.unpad(discount_cumsum(trials.pad(trials.rewards), 0.9))
-    short, long = trials.pad(algo.random_feature_fit(trials, ends, returns)[0])[:, :10]
+    trials = join([first, second])
+    returns = returns_of(trials)
+    short, long = trials.joined.pad(random_feature_fit(trials, returns))[:, :10]
     torch.testing.assert_close(short, long)
 
 
 def test_one_step_targets_bootstrap_from_the_random_features():
     settings = {"value_baseline": "random-features", "use_critic": False, "gae_lambda": 0}
     algo = build(Sides(), discount=0.9, **settings)
-    targets = algo.steps(*trials_paying(torch.full((4, 2, 40), 2.0))).returns
+    targets = steps_of(algo, trials_paying(torch.full((4, 2, 40), 2.0))).returns
     values = 2 * (1 - 0.9 ** torch.arange(80, 0, -1)) / (1 - 0.9)
     torch.testing.assert_close(targets, values.expand(4, -1), atol=0.1, rtol=0)
+
+
+@pytest.mark.parametrize("baseline", ["linear", "random-features"])
+def test_a_task_s_advantages_do_not_depend_on_the_tasks_beside_it(baseline):
+    family = Sides()
+    algo = build(family, value_baseline=baseline)
+    tasks = [
+        trial_function(MemoryAgent(algo.policy, False), (8, 8))(
+            family, Task("side", n), (n,)
+        ).batches
+        for n in (1, 30)
+    ]
+    together = steps_of(algo, Trials(tasks, torch.device("cpu")))
+    alone = [steps_of(algo, join(task)) for task in tasks]
+    expected = torch.cat([steps.advantages[steps.mask] for steps in alone])
+    torch.testing.assert_close(together.advantages[together.mask], expected, atol=1e-4, rtol=0)
 
 
 def test_each_baseline_gives_its_own_advantages():
     family, advantages = Sides(), set()
     for name in ("linear", "random-features", "none"):
         algo = build(family, value_baseline=name)
-        steps = algo.steps(*join_trials(training_trial(algo, family, episodes=(6, 6)).batches))
+        steps = steps_of(algo, join(training_trial(algo, family, episodes=(6, 6)).batches))
         advantages.add(round(steps.advantages[0, 0].item(), 4))
     assert len(advantages) == 3
 
@@ -244,7 +222,7 @@ def test_it_learns_the_side_that_pays_from_its_rewards():
     algo = build(family, learning_rate=0.03, epochs=2, minibatches=1, gae_lambda=0.3)
     tasks = [Task("side", 1), Task("side", -1)]
     for iteration in range(25):
-        agent = RL2Agent(algo.policy, sequential=False)
+        agent = MemoryAgent(algo.policy, sequential=False)
         trials = [
             trial_function(agent, [16, 16])(family, task, (iteration, i))
             for i, task in enumerate(tasks)

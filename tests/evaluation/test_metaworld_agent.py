@@ -31,7 +31,7 @@ def their_evaluation(run, agent, episodes, **options):
         envs.close()
 
 
-@pytest.mark.parametrize("algo", ["sgmrl", "rl2"])
+@pytest.mark.parametrize("algo", ["sgmrl", "rl2", "rl2 --policy transformer", "varibad"])
 def test_its_figures_on_stock_environments_are_those_of_evaluate(algo, tmp_path):
     run = load_run(train(tmp_path / "run", "ml10", f"{CLASSES} --algo {algo} --tries 4"))
     before, after = run.evaluate(goals=1, workers=1)["steps"]

@@ -9,6 +9,16 @@ SMALL_REPLAY = ["--updates", "3", "--replay-steps", "150", "--training-tasks", "
 CASES = {
     **{algo: ["--algo", algo, *STATEFUL] for algo in ALGORITHMS},
     "pearl": ["--algo", "pearl", *SMALL_REPLAY, *STATEFUL],
+    "varibad": [
+        "--algo",
+        "varibad",
+        "--decode-transitions",
+        "--belief-updates",
+        "2",
+        *SMALL_REPLAY[2:4],
+        *STATEFUL,
+    ],
+    "transformer": ["--algo", "rl2", "--policy", "transformer", "--chunk-steps", "5", *STATEFUL],
     **{name: ["--meta-optimizer", name, *STATEFUL] for name in META_OPTIMIZERS if name != "trpo"},
     "two-steps": ["--inner-steps", "2", "--fisher-subsample", "0.5", "--covariance", "full"],
     # Large enough for torch to split a sum between threads, if it were allowed to.

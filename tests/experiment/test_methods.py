@@ -18,9 +18,11 @@ from metarl import (
     make_family,
 )
 from metarl.envs.revealed import CAVEAT
+from metarl.sampling.rollout import rollout
 from tests.experiment.tiny_runs import metarl, refusal, train, without_curves
 
-METHODS = ["rl2", "pearl", "anil", "cavia", "multitask", "oracle"]
+METHODS = ["rl2", "transformer", "varibad", "pearl", "anil", "cavia", "multitask", "oracle"]
+REMEMBERING = METHODS[:3]
 FLAGS = ["--evaluate-every", 2, "--adaptation-episodes", 4, "--updates", 2]
 
 
@@ -29,8 +31,12 @@ def runs(tmp_path_factory):
     root = tmp_path_factory.mktemp("methods")
     with without_curves():
         for algo in METHODS:
-            train(root / algo, "--algo", algo, *FLAGS)
+            train(root / algo, *choice(algo), *FLAGS)
     return root
+
+
+def choice(method):
+    return ["--algo", "rl2", "--policy", method] if method == "transformer" else ["--algo", method]
 
 
 @pytest.mark.parametrize("algo", METHODS)
@@ -61,10 +67,40 @@ def test_an_exported_policy_keeps_its_adapted_context(runs, algo, tmp_path):
     np.testing.assert_allclose(actions[2], policy.act(np.ones(2)), atol=1e-6)
 
 
-def test_rl2_adapts_from_collected_episodes_and_its_policy_keeps_the_memory(runs):
-    run = load_run(runs / "rl2")
+@pytest.mark.parametrize("algo", REMEMBERING)
+def test_an_exported_policy_keeps_its_memory_and_acts_as_a_rollout_does(runs, algo, tmp_path):
+    run = load_run(runs / algo)
+    agent = run.adapted_agent([0.3, -0.4])
+    task = run.family.as_task([0.3, -0.4])
+    episode = rollout(run.family, task, (0,), policy=agent, episodes=1, deterministic=True)
+    export_policy(agent.policy, tmp_path / "policy.pt2")
+    module = torch.export.load(tmp_path / "policy.pt2").module()
+    state, reward = module.initial_state, None
+    for seen, action, paid in zip(
+        episode.observations, episode.actions, episode.rewards, strict=True
+    ):
+        exported, state = module(seen[None], torch.tensor([reward or 0.0]), state)
+        np.testing.assert_allclose(exported[0], action, atol=1e-5)
+        np.testing.assert_allclose(agent.policy.act(seen, reward=reward), action, atol=1e-5)
+        reward = float(paid)
+
+
+@pytest.mark.parametrize("algo", REMEMBERING[1:])
+def test_a_warm_start_takes_the_networks_and_not_the_replay_buffer(runs, algo, tmp_path):
+    still = ["--learning-rate", 1e-12, "--belief-learning-rate", 1e-12, "--iterations", 1]
+    with without_curves():
+        train(tmp_path, *choice(algo), "--init-from", runs / algo, *still)
+    source, warm = (load_run(folder).algo.networks for folder in (runs / algo, tmp_path))
+    for name in source.keys() - {"critic"}:
+        torch.testing.assert_close(*(list(x[name].parameters()) for x in (source, warm)))
+    assert len(list(tmp_path.glob("shelf/*"))) == (algo == "varibad")
+
+
+@pytest.mark.parametrize("algo", REMEMBERING)
+def test_collected_episodes_go_into_the_memory_and_the_policy_keeps_it(runs, algo):
+    run = load_run(runs / algo)
     episodes = [{"observations": np.ones((3, 2)), "actions": np.ones((3, 2)), "rewards": [1, 2, 3]}]
-    assert run.agent_from(episodes).memory.hidden.any()
+    assert run.agent_from(episodes).memory.state.any()
     assert (run.adapt_from(episodes).act(np.ones(2)) != run.policy.changed().act(np.ones(2))).all()
 
 

@@ -8,6 +8,7 @@ import metarl
 from metarl import GaussianMLPPolicy, UsageError, make_family
 from metarl.config.resolving import resolve_config
 from metarl.policies import ContextPolicy, RecurrentPolicy, SquashedPolicy
+from metarl.policies.memory import MemoryActor
 from metarl.runs.warm_start import inherited_settings
 from metarl.sampling.rollout import rollout
 from metarl.spec import EnvSpec
@@ -28,8 +29,9 @@ def test_actions_depend_on_the_other_coordinates_alone(kind):
     def answers(shift):
         moved = observations + torch.tensor(shift)
         if kind is RecurrentPolicy:
-            actor = policy.actor_from(policy.blank(), deterministic=False)
-            learned = policy.features(moved[None], torch.zeros(1, 5, 4))
+            actor = MemoryActor(policy, policy.blank(), deterministic=False)
+            inputs = torch.cat([policy.standardised(moved), torch.zeros(5, 4)], 1)
+            learned = policy.remember(inputs[None], policy.blank().state)[0]
         else:
             actor, learned = policy.actor(), policy(moved).mode()
         return actor(moved.numpy(), np.random.default_rng(0)), learned.detach().numpy()
