@@ -19,6 +19,7 @@ from .algos import TrialSettings as TrialSettings
 from .analysis.gradients import exact_gradients as exact_gradients
 from .analysis.gradients import sampled_gradients as sampled_gradients
 from .analysis.plots import plot as plot
+from .analysis.report_formats import report as report
 from .analysis.tidy import tidy as tidy
 from .config.presets import preset_for as preset_for
 from .divergences import categorical_kl as categorical_kl
@@ -69,6 +70,7 @@ from .projections import KLProjectionLayer as KLProjectionLayer
 from .projections import WassersteinProjectionLayer as WassersteinProjectionLayer
 from .runs.context import ExperimentContext as ExperimentContext
 from .runs.context import wrap_experiment as wrap_experiment
+from .runs.evaluating import evaluate as evaluate
 from .runs.launch import train as train
 from .runs.loading import load_run as load_run
 from .runs.runner import LocalRunner as LocalRunner

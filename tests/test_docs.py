@@ -101,27 +101,27 @@ def all_flags():
 
 
 @pytest.mark.slow
-def test_four_commands_lead_from_an_environment_through_a_killed_sweep_to_a_paper(tmp_path):
+def test_the_commands_lead_from_an_environment_through_a_killed_sweep_to_a_paper(tmp_path):
     page = ROOT / "docs/to-a-paper.md"
-    (tmp_path / "doors.py").write_text(python_blocks(page)[0], encoding="utf-8")
+    (tmp_path / "throw.py").write_text(python_blocks(page)[0], encoding="utf-8")
     (block,) = re.findall(r"^```sh\n(.*?)^```", read(page), re.DOTALL | re.MULTILINE)
     commands = [shlex.split(line, comments=True)[1:] for line in block.splitlines()]
-    assert [command[0] for command in commands] == ["sweep", "resume", "report", "plot"]
     small = [*TINY.split(), "--seed", "1,2", "--test-goals", "1", "--hidden-sizes", "4"]
-    small += ["--algo", "sgmrl,promp"]
+    small += ["--algo", "sgmrl,rl2"]
     with python("-m", "metarl", *commands[0], *small, cwd=tmp_path) as process:
         wait_until(lambda: any(tmp_path.rglob("checkpoint.pt")))
         process.kill()
-    assert len(list(tmp_path.rglob("evaluation.json"))) < 8
+    assert len(list(tmp_path.rglob("evaluation.json"))) < 4
     with python("-c", RUN_ALL, *map(shlex.join, commands[1:]), cwd=tmp_path) as process:
         pass
     assert process.returncode == 0, process.output
-    assert len(list(tmp_path.rglob("evaluation.json"))) == 8
-    assert (
-        read(tmp_path / "table.tex").count("\n" + r"{promp, inner\_lr=auto} & {test} & {2} & {3}")
-        == 1
-    )
-    assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
+    assert len(list(tmp_path.rglob("evaluation*.json"))) == 4 * 3
+    table = read(tmp_path / "table.tex")
+    rows = re.findall(r"(?m)^(\w+) & (\w+) & 2 & \d+(?: & \S*\d\S*){4} ", re.sub("[{}]", "", table))
+    assert rows == [(algo, tasks) for tasks in ("test", "heavy") for algo in ("rl2", "sgmrl")]
+    assert table.count(r"\toprule") == 1 and "Over wrong task" in table
+    for figure in ("adaptation.pdf", "mass.pdf"):
+        assert (tmp_path / figure).read_bytes().startswith(b"%PDF")
 
 
 def test_every_logged_column_is_documented(tiny_run):

@@ -1,4 +1,4 @@
-"""`metarl plot`: learning curves for each benchmark, and success by class."""
+"""`metarl plot`: for each benchmark, its learning curves, its evaluations and success by class."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -11,13 +11,15 @@ from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
+from metarl.analysis import adaptation_plots
 from metarl.analysis.outputs import prepare_output
-from metarl.analysis.run_results import Cohort, class_names, cohorts
+from metarl.analysis.run_results import Cohort, class_names, cohorts, names_in, require_names
 from metarl.analysis.runs import Comparison, LoggedRun, compare
 from metarl.errors import UsageError, note, unknown_choice
 from metarl.inputs.settings import checked
-from metarl.runs.logs.curves import PANELS, SPLITS, curves_height, draw_curves, with_final_test
+from metarl.runs.logs.curves import PANELS, curves_height, draw_curves, with_final_test
 from metarl.runs.logs.figures import WIDTH, add_legend, colour, saved_figure
+from metarl.scoring.columns import SPLITS
 
 SUFFIXES = (".png", ".svg", ".pdf")
 # Beyond this, the names are those of single tasks, and would not fit.
@@ -31,12 +33,13 @@ def plot(
     labels: Mapping[str, str] | None = None,
     panels: Sequence[str] = (),
     size: Sequence[float] | None = None,
+    names: Sequence[str] = (),
 ) -> Figure:
     """The figure of `metarl plot`, written to `out` if that is given. `size` is in inches."""
     comparison = compare(map(Path, paths), labels)
     if out is not None:
         prepare_output(Path(out), SUFFIXES, map(Path, paths))
-    return save_plot(comparison, None if out is None else Path(out), panels, size)
+    return save_plot(comparison, None if out is None else Path(out), panels, size, names)
 
 
 def save_plot(
@@ -44,11 +47,14 @@ def save_plot(
     path: Path | None,
     panels: Sequence[str] = (),
     size: Sequence[float] | None = None,
+    names: Sequence[str] = (),
 ) -> Figure:
     every = [run for groups in comparison.values() for runs in groups.values() for run in runs]
+    final = [*adaptation_plots.PANELS, "classes"]
     for name in panels:
-        if name not in (*PANELS, "classes") and not any(name in r.progress.columns for r in every):
-            raise unknown_choice("panel", name, [*PANELS, "classes", "any logged column"])
+        if name not in (*PANELS, *final) and not any(name in r.progress.columns for r in every):
+            raise unknown_choice("panel", name, [*PANELS, *final, "any logged column"])
+    require_names(comparison, names)
     size = checked("size", size, tuple[float, ...] | None, least=1, most=200)
     sections: list[tuple[float, Callable[[FigureBase], None]]] = []
     for benchmark, groups in comparison.items():
@@ -59,16 +65,19 @@ def save_plot(
             ]
             for label, runs in groups.items()
         }
-        if set(panels) != {"classes"}:
+        if not panels or set(panels) - {*final}:
             draw = partial(draw_curves, groups=logs, title=benchmark, only=panels)
             sections.append((curves_height(logs, panels), draw))
-        splits = {split: cohorts(groups, split) for split in SPLITS}
-        for caveat in sorted({c for found in splits.values() for x in found for c in x.caveats}):
+        evaluations = {name: cohorts(groups, name) for name in names or names_in(groups)}
+        found = [cohort for each in evaluations.values() for cohort in each]
+        for caveat in sorted({caveat for cohort in found for caveat in cohort.caveats}):
             note(f"{benchmark}: {caveat}")
+        title = benchmark if len(comparison) > 1 and panels and set(panels) <= {*final} else ""
+        sections += adaptation_plots.sections(found, list(groups), panels, names, title)
         splits = {
-            split: found
-            for split, found in splits.items()
-            if 0 < len(class_names(found)) <= _MOST_CLASSES
+            name: found
+            for name, found in evaluations.items()
+            if (names or name in SPLITS) and 0 < len(class_names(found)) <= _MOST_CLASSES
         }
         if splits and (not panels or "classes" in panels):
             height = 1.2 + max(
@@ -77,7 +86,7 @@ def save_plot(
             )
             sections.append((height, partial(_draw_classes, splits=splits, labels=list(groups))))
     if not sections:
-        raise UsageError("these runs have no success rates by class to draw")
+        raise UsageError(f"these runs have nothing to draw in {', '.join(panels)}")
     heights = [height for height, _ in sections]
     width, height = size or (WIDTH, sum(heights))
     with saved_figure(path, height, width) as figure:
@@ -110,7 +119,7 @@ def _draw_classes(
                     axes.hlines(y, after.min(), after.max(), color="0.3", linewidth=1)
                 if (before := cohort.scores(0, "SuccessRate", name)).size:
                     axes.plot(before.mean(), y, **_BEFORE)
-        axes.set_title(f"Final success by class\non {SPLITS[split]}")
+        axes.set_title(f"Final success by class\non {SPLITS.get(split, split)}")
         axes.set_yticks(np.arange(len(names)), names)
         axes.set(xlim=(-0.02, 1.02), ylim=(len(names) - 0.5, -0.5))
         axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -1,24 +1,38 @@
 """How runs ended, as tables to read and as estimates to compute with."""
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from metarl.analysis.run_results import UNTRAINED, Cohort, Steps, class_names, cohorts
-from metarl.analysis.runs import Comparison, LoggedRun, differing_settings
+from metarl.analysis.run_results import (
+    OVER_WRONG_TASK,
+    UNTRAINED,
+    WRONG_TASK,
+    Cohort,
+    Steps,
+    class_names,
+    cohorts,
+    foremost,
+    mean_of,
+    names_in,
+    with_curves,
+)
+from metarl.analysis.runs import LoggedRun, differing_settings
 from metarl.analysis.statistics import interquartile_mean, probability_of_improvement
-from metarl.errors import note, unknown_choice
+from metarl.errors import note
 from metarl.evaluation.intervals import Estimate
 from metarl.evaluation.summary import ACTIONS
 from metarl.runs.logs.csv_reader import STEPS
-from metarl.runs.logs.curves import MEASURES, SPLITS
+from metarl.runs.logs.protocol import CURVE
+from metarl.scoring.columns import MEASURES, SPLITS, STYLES
 from metarl.scoring.text_tables import format_number
 
-STYLES = {"AverageReturn": ".2f", "SuccessRate": ".1%"}
 _MISSING = "–"
-_IN_PAPERS = ["Algorithm", "Tasks", "Seeds", "Episodes", "Before", "After", "Gain"]
+_CONTROL = "Over wrong task"
+_DETAILS = ["IQM", "Inner steps", "After, by seed"]  # columns that a paper does without
 
 
 class Table(NamedTuple):
@@ -26,61 +40,128 @@ class Table(NamedTuple):
     headings: list[str]
     rows: list[list[str]]
 
+    def without(self, headings: Sequence[str]) -> "Table":
+        kept = [index for index, heading in enumerate(self.headings) if heading not in headings]
+        first, *rows = ([row[index] for index in kept] for row in (self.headings, *self.rows))
+        return Table(self.title, first, rows)
+
 
 class Section:
-    """One benchmark's tables. Each figure that goes into a cell also goes into `estimates`."""
+    """One benchmark's tables. Each figure that goes into a cell also goes into `estimates`.
+
+    `names` choose evaluations and `measure` a measure. `against` labels a group to compare with.
+    """
 
     def __init__(
         self,
         benchmark: str,
         groups: Mapping[str, Sequence[LoggedRun]],
         against: str | None,
-        all_tables: bool,
+        names: Sequence[str],
+        measure: str | None,
     ) -> None:
-        self.benchmark = benchmark
-        self.estimates: list[dict[str, Any]] = []  # unrounded
-        self._cohorts = [cohort for split in SPLITS for cohort in cohorts(groups, split)]
+        self.benchmark, self._groups, self._against = benchmark, groups, against
+        self._estimates: list[dict[str, Any]] = []
+        found = [cohort for name in names or names_in(groups) for cohort in cohorts(groups, name)]
         self._caveats: dict[str, set[str]] = defaultdict(set)  # by label, whatever the split
-        for cohort in self._cohorts:
+        for cohort in (c for c in found if names or c.evaluation in SPLITS):
             self._caveats[cohort.label] |= cohort.caveats
-        if not self._cohorts:
+        if not found and not names:
             note(f"{benchmark} has no column Average/AverageReturn, so no figures")
+        named = [c for c in found if c.evaluation not in (*SPLITS, CURVE)]
+        self._cohorts = [cohort for cohort in found if names or cohort.evaluation != CURVE]
+        self._main = found if names else [*foremost(found), *named]
+        self._curves = with_curves(found, names)
+        self._measures = [m for m in reversed(MEASURES) if measure in (None, m)]
+        self._leading = measure or _shared_measure(self._main)
 
-        rows = {
-            measure: [(c, row) for c in self._cohorts for row in self._measure_rows(c, measure)]
-            for measure in reversed(MEASURES)
-        }
-        headings = [*_IN_PAPERS, "IQM", "Inner steps", "After, by seed"]
-        measures = [Table(MEASURES[m], headings, [row for _, row in rows[m]]) for m in rows]
-        classes, improvement = [*map(self._class_table, SPLITS)], self._improvement_table(against)
-        details = [_settings_table(groups), self._runs_table(groups)]
-        self.tables = [t for t in (*measures, *classes, improvement, *details) if t.rows]
+    def tables(self, *, everything: bool, for_paper: bool = False) -> list[Table]:
+        """By default the test tasks and the named evaluations, and for a paper one such table."""
+        shown = self._cohorts if everything else self._main
+        measures = [self._leading] if for_paper and not everything else self._measures
+        tables = [self._score_table(shown, measure) for measure in measures]
+        if everything or not for_paper:
+            measures = measures if everything else [self._leading]
+            tables += [self._curve_table(measure) for measure in measures]
+        if everything:
+            tables += [self._class_table(n) for n in dict.fromkeys(c.evaluation for c in shown)]
+        tables.append(self._improvement_table(shown))
+        if everything and not for_paper:
+            tables += [_settings_table(self._groups), self._runs_table(self._groups)]
+        hidden = _DETAILS if for_paper else [] if everything else _DETAILS[:2]
+        return [
+            table.without(hidden) if table.title in MEASURES.values() else table
+            for table in tables
+            if table.rows
+        ]
 
-        # A paper shows each group on its test tasks if it has any, in success if all have that.
-        last_split = {cohort.label: cohort.split for cohort in self._cohorts}
-        foremost = [c for c in self._cohorts if c.split == last_split[c.label]]
-        measure = _shared_measure(foremost)
-        chosen = [row for c, row in rows[measure] if c.split == last_split[c.label]]
-        main = measures if all_tables else [Table(MEASURES[measure], headings, chosen)]
-        main = [Table(t.title, _IN_PAPERS, [r[: len(_IN_PAPERS)] for r in t.rows]) for t in main]
-        self.for_paper = [t for t in (*main, *classes * all_tables, improvement) if t.rows]
+    def estimates(self) -> list[dict[str, Any]]:
+        """Every figure of every table, unrounded."""
+        self._estimates = []
+        self.tables(everything=True)
+        return self._estimates
 
-    @property
-    def notes(self) -> list[str]:
+    def notes(self, *, everything: bool) -> list[str]:
         """How the tests were scored, and their caveats. Each names its groups, unless it is all."""
         whose: dict[str, dict[str, None]] = defaultdict(dict)
-        for cohort in self._cohorts:
-            protocol, texts = cohort.protocol, sorted(self._caveats[cohort.label])
+        shown = self._cohorts if everything else self._main
+        for cohort in shown:
+            protocol, texts = cohort.protocol, self._caveats_of(cohort)
             if protocol.scoring and cohort.split != "train":
                 texts.insert(0, f"Tests score {ACTIONS[protocol.scoring]} actions.")
             if length := protocol.adaptation_length:
                 texts.append(f"Adaptation uses at most {length} steps of each episode.")
+            if cohort.in_memory:
+                texts.append("With memory, the first score is that of episode 1, which adapts too.")
+            if protocol.changes:
+                texts.append(f"{cohort.evaluation} has {textwrap.shorten(protocol.changes, 200)}.")
             for text in texts:
                 whose[text][cohort.label] = None
+        everyone = {cohort.label for cohort in shown}
         return [
-            text if len(labels) == len(self._caveats) else f"{'; '.join(labels)}: {text}"
+            text if len(labels) == len(everyone) else f"{'; '.join(labels)}: {text}"
             for text, labels in whose.items()
         ]
+
+    def _caveats_of(self, cohort: Cohort) -> list[str]:
+        return sorted(
+            self._caveats[cohort.label] if cohort.evaluation in SPLITS else cohort.caveats
+        )
+
+    def _score_table(self, shown: Sequence[Cohort], measure: str) -> Table:
+        ends = ["Before", "After"]
+        if all(cohort.in_memory for cohort in shown):
+            counts = {c.protocol.episodes_before(k) or 0 for c in shown for k in c.adapted}
+            ends = [
+                "Episode 1",
+                f"Episode {max(counts) + 1}" if len(counts) == 1 else "Last episode",
+            ]
+        headings = ["Algorithm", "Tasks", "Seeds", "Episodes", *ends, "Gain", _CONTROL, *_DETAILS]
+        rows = [row for cohort in shown for row in self._measure_rows(cohort, measure)]
+        has_control = any(cohort.stages(WRONG_TASK) for cohort in shown)
+        return Table(MEASURES[measure], headings, rows).without([] if has_control else [_CONTROL])
+
+    def _curve_table(self, measure: str) -> Table:
+        curves = [(c, c.curve()) for c in self._curves if c.scores(c.steps, measure).size]
+        counts, rows = sorted({count for _, curve in curves for count in curve}), []
+        for cohort, curve in curves:
+            cells = (
+                self._cell(
+                    mean_of(curve.get(n, []), measure),
+                    STYLES[measure],
+                    cohort,
+                    cohort.protocol.steps,
+                    measure,
+                    "curve",
+                    episodes=n,
+                )
+                for n in counts
+            )
+            rows.append([cohort.name, _tasks(cohort), str(len(cohort.results)), *cells])
+        in_memory = all(cohort.in_memory for cohort, _ in curves)
+        headings = [f"Episode {n + 1}" if in_memory else str(n) for n in counts]
+        title = f"{MEASURES[measure]} by {'episode' if in_memory else 'episodes of experience'}"
+        return Table(title, ["Algorithm", "Tasks", "Seeds", *headings], rows)
 
     def _measure_rows(self, cohort: Cohort, measure: str) -> Iterator[list[str]]:
         """A row for each number of inner steps that was measured."""
@@ -95,12 +176,18 @@ class Section:
             middle = interquartile_mean(*_class_scores([(cohort, steps)], measure))
             if measure == "SuccessRate":
                 middle = middle.clipped(0.0, 1.0)
+            control = _MISSING
+            if steps == cohort.adapted[-1]:  # the control took as many steps
+                self._cell(cohort.mean(WRONG_TASK, measure), style, *about, "wrong task")
+                lead = cohort.mean(OVER_WRONG_TASK, measure)
+                control = self._cell(lead, f"+z{style}", *about, "over wrong task")
             each = (f"{r.run.config.seed}: " if r.run.config else "" for r in cohort.results)
             values = (stage[None][measure] for stage in cohort.stages(steps))
             yield [
                 *(cohort.name, _tasks(cohort), str(seeds), _episodes(cohort, steps), before),
                 self._cell(cohort.mean(steps, measure), style, *about, "after"),
                 self._cell(cohort.gain(steps, measure), f"+z{style}", *about, "gain"),
+                control,
                 self._cell(middle, style, *about, "iqm"),
                 _MISSING if steps is None else str(steps),
                 "; ".join(
@@ -110,8 +197,8 @@ class Section:
                 ),
             ]
 
-    def _class_table(self, split: str) -> Table:
-        columns = [cohort for cohort in self._cohorts if cohort.split == split]
+    def _class_table(self, evaluation: str) -> Table:
+        columns = [cohort for cohort in self._cohorts if cohort.evaluation == evaluation]
         has_untrained = any(cohort.untrained for cohort in columns)
 
         def cell(cohort: Cohort, name: str) -> str:
@@ -125,19 +212,18 @@ class Section:
             return " → ".join(texts) + f" (seeds: {seeds})" * (0 < seeds < len(cohort.results))
 
         return Table(
-            f"Success by class on {SPLITS[split]}: "
+            f"Success by class on {SPLITS.get(evaluation, evaluation)}: "
             f"{'untrained → ' * has_untrained}before adaptation → after it",
             ["Class", *(cohort.caption for cohort in columns)],
             [[name, *(cell(cohort, name) for cohort in columns)] for name in class_names(columns)],
         )
 
-    def _improvement_table(self, against: str | None) -> Table:
+    def _improvement_table(self, shown: Sequence[Cohort]) -> Table:
         rows = []
-        for theirs in (cohort for cohort in self._cohorts if cohort.label == against):
-            for ours in (
-                c for c in self._cohorts if c.split == theirs.split and c.label != against
-            ):
-                measure = _shared_measure([ours, theirs])
+        for theirs in (cohort for cohort in shown if cohort.label == self._against):
+            peers = (cohort for cohort in shown if cohort.evaluation == theirs.evaluation)
+            for ours in (cohort for cohort in peers if cohort.label != theirs.label):
+                measure = _shared_measure([ours, theirs]) if self._measures[1:] else self._leading
                 scores = _class_scores([(ours, ours.steps), (theirs, theirs.steps)], measure)
                 if all(map(len, scores)):
                     about = (ours, ours.steps, measure, "probability of improvement")
@@ -150,8 +236,8 @@ class Section:
 
     def _runs_table(self, groups: Mapping[str, Sequence[LoggedRun]]) -> Table:
         """A row for the seeds of a group that trained equally long, with their mean costs."""
-        sources = {(r.run.path, c.split): r.source for c in self._cohorts for r in c.results}
-        splits = dict.fromkeys(cohort.split for cohort in self._cohorts)
+        sources = {(r.run.path, c.evaluation): r.source for c in self._cohorts for r in c.results}
+        splits = dict.fromkeys(c.evaluation for c in self._cohorts if c.evaluation in SPLITS)
         pools = defaultdict(list)
         for label, runs in groups.items():
             for run in runs:
@@ -181,6 +267,7 @@ class Section:
         *,
         task: str | None = None,
         against: str | None = None,
+        episodes: int | None = None,
     ) -> str:
         if estimate is None:
             return _MISSING
@@ -188,32 +275,18 @@ class Section:
         seeds = cohort.scores(steps, measure, task).size
         if steps == UNTRAINED:
             steps, protocol = 0, protocol._replace(iterations=0, test_episodes=None)
-        self.estimates.append(
+        self._estimates.append(
             {"benchmark": self.benchmark, "algorithm": cohort.name, "split": cohort.split}
+            | {"evaluation": cohort.evaluation}
             | {"measure": measure, "statistic": statistic, "seeds": seeds, "class": task}
             | {"inner_steps": steps, "against": against}
             | {"value": estimate.value, "low": low, "high": high}
             | protocol.columns(steps)
+            | ({} if episodes is None else {"adaptation_episodes": episodes})
             | {"unfinished": cohort.results[0].run.is_unfinished}
-            | {"caveats": " ".join(sorted(self._caveats[cohort.label]))}
+            | {"caveats": " ".join(self._caveats_of(cohort))}
         )
         return estimate.text(style)
-
-
-Report = Sequence[Section]
-
-
-def make_report(
-    comparison: Comparison, against: str | None = None, all_tables: bool = False
-) -> Report:
-    """`against` labels a group to compare the others with. `all_tables` go into a paper."""
-    labels = {label: None for groups in comparison.values() for label in groups}
-    if against is not None and against not in labels:
-        raise unknown_choice("label", against, labels)
-    return [
-        Section(benchmark or "Logs", groups, against, all_tables)
-        for benchmark, groups in comparison.items()
-    ]
 
 
 def format_duration(seconds: float) -> str:
@@ -245,7 +318,7 @@ def _settings_table(groups: Mapping[str, Sequence[LoggedRun]]) -> Table:
 
 
 def _tasks(cohort: Cohort) -> str:
-    return SPLITS[cohort.split].removesuffix(" tasks")
+    return SPLITS[cohort.tasks].removesuffix(" tasks") if cohort.tasks in SPLITS else cohort.tasks
 
 
 def _episodes(cohort: Cohort, steps: Steps) -> str:

@@ -12,13 +12,14 @@ def add_commands(commands: Any) -> None:
     add = _add_comparison(commands, plot, ".png, .svg or .pdf: plot.png or trajectories.png")
     add("--trajectories", action="store_true", help="draw a 2D task's paths, and not the curves")
     add("--seed", type=int, metavar="N", help="draws the goals of --trajectories")
-    panels = "such as train-return, val-success, test-return, classes or a logged column"
+    panels = "such as test-return, adaptation-success, tasks-return, classes or a logged column"
     add("--panels", nargs="+", metavar="NAME", help=panels)
     add("--size", type=float, nargs=2, metavar=("W", "H"), help="in inches")
 
     add = _add_comparison(commands, report, ".md, .tex, .csv or .json: printed Markdown")
     add("--against", metavar="LABEL", help="add each group's probability of improving on this one")
-    add("--all-tables", action="store_true", help="in .tex: every table of results, and not one")
+    add("--measure", choices=["return", "success"], help="show this one alone")
+    add("--all-tables", action="store_true", help="add every split, the classes and the costs")
 
 
 def _add_comparison(commands: Any, function: Any, outputs: str) -> Any:
@@ -28,6 +29,8 @@ def _add_comparison(commands: Any, function: Any, outputs: str) -> Any:
     add("--out", type=Path, metavar="FILE", help=f"{outputs} by default")
     label = "rename a group, given by its label or its folder; may be repeated"
     add("--label", action="append", nargs=2, metavar=("OLD", "NEW"), help=label)
+    names = "show only these evaluations: splits, or names given to `metarl evaluate`"
+    add("--name", nargs="+", dest="names", metavar="NAME", help=names)
     return add
 
 
@@ -38,14 +41,15 @@ def plot(
     label: Sequence[tuple[str, str]] = (),
     **options: Any,
 ) -> None:
-    """Draw learning curves before and after adaptation, with seeds as bands."""
+    """Draw learning curves, adaptation curves and scores by task, with seeds as bands."""
     from metarl.analysis.outputs import prepare_output
     from metarl.analysis.plots import SUFFIXES, save_plot
     from metarl.analysis.runs import compare
 
     for name in options:
         if (name == "seed") != trajectories:
-            raise UsageError(f"--{name} applies only with{'out' * trajectories} --trajectories")
+            shown = "name" if name == "names" else name
+            raise UsageError(f"--{shown} applies only with{'out' * trajectories} --trajectories")
     out = out or Path("trajectories.png" if trajectories else "plot.png")
     comparison = compare(paths, dict(label))
     prepare_output(out, SUFFIXES, paths)
@@ -62,20 +66,10 @@ def report(
     paths: list[Path],
     out: Path | None = None,
     label: Sequence[tuple[str, str]] = (),
-    against: str | None = None,
-    all_tables: bool = False,
+    **options: Any,
 ) -> None:
     """Tabulate final results, with intervals over seeds."""
-    from metarl.analysis.outputs import prepare_output
-    from metarl.analysis.report import make_report
-    from metarl.analysis.report_formats import FORMATS
-    from metarl.analysis.runs import compare
-    from metarl.runs.run_folder import write_atomically
+    from metarl.analysis import report_formats
 
-    tables = make_report(compare(paths, dict(label)), against, all_tables)
-    if out is None:
-        print(FORMATS[".md"](tables), end="")
-        return
-    prepare_output(out, FORMATS, paths)
-    write_atomically(out, FORMATS[out.suffix.lower()](tables).encode())
-    print(f"Wrote {out}")
+    tables = report_formats.report(*paths, out=out, labels=dict(label), **options)
+    print(f"Wrote {out}" if out else str(tables).rstrip())

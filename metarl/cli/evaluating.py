@@ -6,20 +6,20 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, get_args
 
-from metarl.cli.flags import add_command, add_settings
+from metarl.cli.flags import add_command, add_settings, parse_datum
 from metarl.config.schema import RunSettings
 from metarl.envs.settings import Split
-from metarl.errors import UsageError
 
 _BEST_HELP = "use the weights that scored highest on val"
-_OTHER_TEST = ("best", "benchmark", "env_args", "max_episode_length", "inner_lr")
 
 
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "evaluate", evaluate)
     _add_adaptation_flags(parser)
+    episodes = "episodes per adaptation step; several give an adaptation curve, which is kept"
+    parser.add_argument("--episodes", type=counts, metavar="N,N", help=episodes)
     for flag, text in {
-        "--goals": "tasks per class",
+        "--goals": "tasks per class, or repeats of each of --tasks",
         "--test-episodes": "episodes that score the adapted policy on a task",
         "--workers": "cores to use: all usable ones by default",
     }.items():
@@ -27,21 +27,21 @@ def add_commands(commands: Any) -> None:
     add_settings(parser, [RunSettings], ["tries", "extra_step_scale", "cut_adaptation"])
     add = parser.add_argument_group("out of distribution").add_argument
     add("--env", dest="benchmark", metavar="NAME", help="another benchmark or module:Class")
+    add("--tasks", type=parse_datum, nargs="+", metavar="TASK", help="these, as text or JSON")
     add("--inner-lr", type=float, metavar="X", help="another size of the adaptation step")
     add_settings(parser, [RunSettings], ["env_args", "max_episode_length"])
     parser.add_argument(
         "--untrained", action="store_true", help="test the random weights of the run's seed"
     )
     parser.add_argument("--json", action="store_true", dest="as_json", help="print JSON")
-    parser.add_argument(
-        "--save", action="store_true", help="keep the result in DIR, for `metarl report`"
-    )
-    parser.add_argument(
-        "--replace", action="store_true", help="let --save replace another test of these weights"
-    )
+    add = parser.add_argument_group("keeping the result beside each run").add_argument
+    add("--name", help="for `metarl report` and `plot`, which gather it over seeds")
+    add("--save", action="store_true", help="as the run's own test of this split")
+    add("--replace", action="store_true", help="in place of another test of these weights")
 
     parser = add_command(commands, "video", video)
     _add_adaptation_flags(parser)
+    parser.add_argument("--episodes", type=int, metavar="N", help="episodes per adaptation step")
     parser.add_argument("--task", metavar="NAME", help="a task class: the first by default")
     parser.add_argument("--out", type=Path, metavar="FILE", help="video.gif by default")
 
@@ -55,54 +55,32 @@ def _add_adaptation_flags(parser: Any) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("--split", choices=get_args(Split), help="test by default")
     parser.add_argument("--steps", type=int, metavar="K", help="adaptation steps")
-    parser.add_argument("--episodes", type=int, metavar="N", help="episodes per adaptation step")
     parser.add_argument("--seed", type=int, metavar="N", help="draws the tasks and the episodes")
     parser.add_argument("--best", action="store_true", help=_BEST_HELP)
     add_settings(parser, [RunSettings], ["scoring", "memory_gb"])
 
 
-def _loading(options: dict[str, Any]) -> dict[str, Any]:
-    """Take the arguments of `load_run` out of a command's."""
-    return {name: options.pop(name) for name in (*_OTHER_TEST, "memory_gb") if name in options}
+def counts(text: str) -> int | list[int]:
+    return [int(part) for part in text.split(",")] if "," in text else int(text)
 
 
-def evaluate(
-    folder: Path,
-    as_json: bool = False,
-    save: bool = False,
-    replace: bool = False,
-    untrained: bool = False,
-    **options: Any,
-) -> None:
-    """Measure return and success after 0 to K adaptation steps.
+def evaluate(folder: Path, as_json: bool = False, **options: Any) -> int:
+    """Measure how a run adapts, or each run in a tree.
 
     Whatever is left out is as in the test that ended the run.
     """
-    from metarl.evaluation.summary import format_summary
-    from metarl.runs.loading import load_run
-    from metarl.runs.run_folder import EVALUATION, evaluation_path, stored_evaluation, write_json
+    from metarl.evaluation.summary import format_summaries, format_summary
+    from metarl.runs import evaluating
 
-    if save and options.keys() & _OTHER_TEST:
-        raise UsageError("--save is for the run's own test: keep this one with --json > FILE")
-    if save and options.get("steps") == 0 and not untrained:
-        raise UsageError("--save keeps a result for reports, which need --steps of at least 1")
-    if replace and not save:
-        raise UsageError("--replace needs --save")
-    path = evaluation_path(folder, options.get("split", "test"), untrained=untrained)
-    taken = UsageError(f"{path} holds another test of these weights: add --replace, or drop --save")
     with redirect_stdout(sys.stderr):  # an environment's own prints would spoil the JSON
-        run = load_run(folder, untrained=untrained, **_loading(options))
-        kept = save and not replace and stored_evaluation(path, run.iterations)
-        if kept and path.name == EVALUATION and options.keys() - {"split", "workers"}:
-            raise taken
-        summary = run.evaluate(**options)
-    # Only the result tells whether this was the same test again. It is printed either way.
-    print(json.dumps(summary, indent=2) if as_json else format_summary(summary))
-    if kept and kept != json.loads(json.dumps(summary)):
-        raise taken
-    if save:
-        write_json(path, summary)
-        print(f"Wrote {path}", file=sys.stderr)
+        results = evaluating.evaluate(folder, **options)
+    if summary := results.get(folder):
+        print(json.dumps(summary, indent=2) if as_json else format_summary(summary))
+    elif as_json:
+        print(json.dumps({str(run): summary for run, summary in results.items()}, indent=2))
+    else:
+        print(format_summaries(results))
+    return int(len(results) < len(evaluating.runs_at(folder)))
 
 
 def video(folder: Path, out: Path = Path("video.gif"), **options: Any) -> None:
@@ -114,7 +92,8 @@ def video(folder: Path, out: Path = Path("video.gif"), **options: Any) -> None:
 
     choose_backend()
     with explaining_missing_gl():
-        run = load_run(folder, **_loading(options))
+        loading = {name: options.pop(name) for name in ("best", "memory_gb") if name in options}
+        run = load_run(folder, **loading)
         prepare_output(out, (".gif",))
         save_video(run, out, **options)
     print(f"Wrote {out}")

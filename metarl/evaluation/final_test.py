@@ -1,6 +1,7 @@
 """The test that ends a run, which `metarl evaluate` repeats."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tqdm import tqdm
@@ -13,11 +14,16 @@ from metarl.envs.repeatability import fingerprints
 from metarl.envs.revealed import CAVEAT
 from metarl.evaluation.meta_evaluator import MetaEvaluator
 from metarl.evaluation.summary import summarize
+from metarl.evaluation.task_values import plain, ranges
+from metarl.evaluation.wrong_tasks import wrong_tasks
 from metarl.policies.acting import ViewedActor
 from metarl.sampling.mapper import TaskMapper
 from metarl.seeding import Stream, generator
 
 _MOST_SURVEYED = 4096
+_MOST_IN_SHORT_CURVE = 1000  # tasks: it can triple the time of a test
+# Arguments of `load_run` and of `evaluate` that change no result, or that only stand in for names.
+_NOT_CHANGES = ("workers", "memory_gb", "env", "algo", "policy", "view")
 
 
 def final_test(
@@ -31,12 +37,27 @@ def final_test(
     iterations: int,
     split: Split = "test",
     steps: int | None = None,
+    tasks: Sequence[Task] | None = None,
+    curve: Sequence[int] | None = None,
+    changes: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """`summarize`'s result, and how it was measured. `iterations` dates the policy."""
-    stream = (seed, Stream.EVALUATION)
-    tasks = evaluator.draw_tasks(family, stream, evaluator.settings.final_test_goals, split)
+    """`summarize`'s result, and how it was measured. `iterations` dates the policy.
+
+    `tasks` and `curve` replace the drawn tasks and the short curve. `changes` are only recorded.
+    """
+    stream, changes = (seed, Stream.EVALUATION), dict(changes or {})
+    steps = algo.settings.inner_steps if steps is None else steps
+    tasks = tasks or evaluator.draw_tasks(
+        family, stream, evaluator.settings.final_test_goals, split
+    )
+    if curve is None:
+        curve = evaluator.short_curve(algo, steps) if len(tasks) <= _MOST_IN_SHORT_CURVE else []
+    wrong = wrong_tasks(tasks) if steps else {}
     with tqdm(total=len(tasks), desc=f"Goals ({split})", leave=False) as bar:
-        result = evaluator.evaluate(algo, mapper, tasks, stream, steps=steps, on_result=bar.update)
+        extras: dict[str, Any] = {"curve": curve, "wrong": wrong} if steps else {}
+        result = evaluator.evaluate(
+            algo, mapper, tasks, stream, steps=steps, on_result=bar.update, **extras
+        )
     episodes = evaluator.adaptation_episodes(algo)
     tries, caveats = min(evaluator.settings.tries, episodes), []
     agent = algo.agent()
@@ -49,16 +70,25 @@ def final_test(
         )
         if tries == episodes:
             caveats.append("No episode is left for the method's own adaptation step.")
-    if fixed := fixed_tasks(family, config.seed, config.training_tasks):
-        seen = set(fingerprints(fixed))
+    trained_on = []  # which another environment cannot tell
+    if not changes.keys() & {"benchmark", "env_args", "goal_seed"}:
+        fixed = fixed_tasks(family, config.seed, config.training_tasks)
+        trained_on = fixed or _training_draws(family, algo.settings.meta_batch_size, iterations)
+        seen = set(fingerprints(trained_on))
         known = [key in seen for key in fingerprints(tasks)]
-        if split == "train" and not all(known):
+        if fixed and split == "train" and not all(known):
             caveats.append(f"These are new draws, and not the {len(fixed)} tasks of training.")
         elif split != "train" and any(known):
-            caveats.append(f"The training set holds {split} tasks too, so they are not held out.")
-    elif split != "train" and _trains_on(family, tasks, algo.settings.meta_batch_size, iterations):
-        caveats.append(f"Training draws {split} tasks too, so they are not held out.")
-    return summarize(result) | {
+            holds = "The training set holds" if fixed else "Training draws"
+            caveats.append(f"{holds} {split} tasks too, so they are not held out.")
+    summary = summarize(result, episodes)
+    if wrong:
+        summary["wrong_task"]["per_goal"] |= {"goal": [*wrong], "adapted_on": [*wrong.values()]}
+    return summary | {
+        "tasks": [plain(task.value) for task in tasks],
+        "training_range": ranges([plain(task.value) for task in trained_on]),
+        "changes": changes,
+        "sequential": agent.sequential,
         "split": split,
         "seed": seed,
         "iterations": iterations,
@@ -73,8 +103,17 @@ def final_test(
     }
 
 
-def _trains_on(family: TaskFamily, tasks: Sequence[Task], batch: int, iterations: int) -> bool:
-    """Whether about as many batches as training drew hold any of these tasks."""
-    rng, tested = generator((0,)), set(fingerprints(tasks))
-    batches = range(-(-min(max(batch * iterations, 64), _MOST_SURVEYED) // batch))
-    return any(tested.intersection(fingerprints(family.sample_tasks(batch, rng))) for _ in batches)
+def as_changes(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that set an evaluation apart from the run's own test, as JSON holds them."""
+    unset = {"split": "test", "best": False, "untrained": False, "env_args": {}}
+    given = {k: v for k, v in options.items() if v is not None and k not in _NOT_CHANGES}
+    if (tasks := given.pop("tasks", None)) is not None:
+        tasks = [plain(task.value if isinstance(task, Task) else task) for task in tasks]
+    given = json.loads(json.dumps(given, default=plain)) | {"tasks": tasks}
+    return {name: value for name, value in sorted(given.items()) if value != unset.get(name)}
+
+
+def _training_draws(family: TaskFamily, batch: int, iterations: int) -> list[Task]:
+    """About as many batches as training drew."""
+    rng, batches = generator((0,)), -(-min(max(batch * iterations, 64), _MOST_SURVEYED) // batch)
+    return [task for _ in range(batches) for task in family.sample_tasks(batch, rng)]

@@ -1,24 +1,27 @@
 """Meta-testing: adapt to each goal from scratch, and score the agent at every step."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from metarl.algos import MetaAlgorithm
 from metarl.config.schema import MetaTestSettings
 from metarl.envs.base import Split, Task, TaskFamily
-from metarl.errors import UsageError
+from metarl.errors import UsageError, note
 from metarl.inputs.arguments import RemembersArguments
 from metarl.sampling.agent import Agent
 from metarl.sampling.mapper import SideBySide, TaskMapper
-from metarl.sampling.trials import Trial, trial_function
+from metarl.sampling.trials import Trial, is_nested, score_agents, trial_function
 from metarl.sampling.tries import Tries
 from metarl.scoring.columns import PREFIXES
 from metarl.scoring.scores import Scores, performance_columns
 from metarl.seeding import Seed
+
+# The points of a curve that was not asked for. A method with memory has one for each episode.
+_SHORT_CURVE, _SHORT_CURVE_IN_MEMORY = (1, 2, 5), range(1, 10)
 
 
 @dataclass(frozen=True)
@@ -27,31 +30,37 @@ class MetaTestResult:
 
     names: list[str]
     scores: list[list[Scores]]
+    # Each goal's last scores, had each step only had so many episodes.
+    curve: dict[int, list[Scores]] = field(default_factory=dict)
+    wrong: dict[int, Scores] = field(default_factory=dict)  # by goal, after adapting on another
 
     @property
     def steps(self) -> int:
         return len(self.scores[0]) - 1
 
+    def stage(self, step: int) -> list[Scores]:
+        return [goal[step] for goal in self.scores]
+
     def returns(self, step: int) -> np.ndarray:
         """Each goal's mean return: (goals,)."""
-        return np.array([goal[step].returns.mean() for goal in self.scores])
-
-    def success_rates(self, step: int) -> np.ndarray | None:
-        """Each goal's share of successful episodes, (goals,), or None if success is undefined."""
-        if all(scores.successes is None for goal in self.scores for scores in goal):
-            return None
-        successes = [goal[step].successes for goal in self.scores]
-        return np.array([0.0 if flags is None else flags.mean() for flags in successes])
+        return np.array([scores.returns.mean() for scores in self.stage(step)])
 
     def score(self) -> tuple[float, float]:
         """What checkpoints are chosen by: success after adaptation, and on a tie the return."""
-        rates = self.success_rates(-1)
-        return 0.0 if rates is None else float(rates.mean()), float(self.returns(-1).mean())
+        rates = [scores.success_rate for scores in self.stage(-1)]
+        return float(np.mean(rates)), float(self.returns(-1).mean())
 
     def columns(self, split: Split = "test") -> dict[str, float]:
-        before, after = ([goal[step] for goal in self.scores] for step in (0, -1))
-        columns = performance_columns(self.names, before, after)
+        columns = performance_columns(self.names, self.stage(0), self.stage(-1))
         return {PREFIXES[split] + name: value for name, value in columns.items()}
+
+
+class _Outcome(NamedTuple):
+    """What a worker sends back of a trial."""
+
+    stages: list[Scores]
+    curve: dict[int, Scores | str]
+    agent: Agent | None  # if another task is to score it
 
 
 class MetaEvaluator(RemembersArguments):
@@ -93,9 +102,14 @@ class MetaEvaluator(RemembersArguments):
 
     def trial_runner(self, algo: MetaAlgorithm, steps: int | None = None) -> SideBySide[Trial]:
         """A trial as a test runs it."""
-        steps, agent = algo.settings.inner_steps if steps is None else steps, self.agent(algo)
-        episodes = [self.adaptation_episodes(algo)] * steps + [self.settings.test_episodes]
-        return trial_function(agent, episodes, cut_at=self.adaptation_length(algo))
+        return trial_function(self.agent(algo), **self._sizes(algo, steps))
+
+    def short_curve(self, algo: MetaAlgorithm, steps: int | None = None) -> list[int]:
+        """A few smaller numbers of episodes, where they need no further episodes to adapt on."""
+        sizes = self._sizes(algo, steps)["episodes"]
+        in_memory = algo.agent().sequential and not self.settings.tries
+        counts = _SHORT_CURVE_IN_MEMORY if in_memory else _SHORT_CURVE
+        return [n for n in counts if n < sizes[0]] if is_nested(self.agent(algo), sizes) else []
 
     def evaluate(
         self,
@@ -105,17 +119,75 @@ class MetaEvaluator(RemembersArguments):
         seed: Seed,
         *,
         steps: int | None = None,
+        curve: Sequence[int] = (),
+        wrong: Mapping[int, int] | None = None,
         on_result: Callable[[], object] = lambda: None,
     ) -> MetaTestResult:
-        """Take `steps` adaptation steps on each task, by default as many as in training."""
-        trials = self.trial_runner(algo, steps)
-        function = partial(self._score, trials.function, algo.settings.discount)
-        scoring = SideBySide(function, trials.most_tasks, trials.episodes)
-        scores = mapper.map(scoring, tasks, seed, on_result)
-        return MetaTestResult([task.name for task in tasks], scores)
+        """Take `steps` adaptation steps on each task, by default as many as in training.
+
+        `curve` has other numbers of episodes for a step. With `wrong`, task i also scores the
+        agent that adapted on task `wrong[i]`.
+        """
+        trials, discount, wrong = (
+            self.trial_runner(algo, steps),
+            algo.settings.discount,
+            wrong or {},
+        )
+        run = partial(trials.function, curve=curve)
+        function = partial(self._score, run, discount, set(wrong.values()))
+        sizes = (trials.most_tasks, trials.episodes)
+        outcomes = mapper.map(SideBySide(function, *sizes), tasks, seed, on_result)
+        result = MetaTestResult([task.name for task in tasks], [o.stages for o in outcomes])
+        for count in curve:
+            points: list[Any] = [outcome.curve[count] for outcome in outcomes]
+            if reason := next((point for point in points if isinstance(point, str)), None):
+                note(f"warning: the adaptation curve has no point at {count}, because of {reason}")
+            else:
+                result.curve[count] = points
+        if wrong:
+            pairs = [
+                Task(tasks[i].name, (i, tasks[i], outcomes[j].agent)) for i, j in wrong.items()
+            ]
+            control = partial(self._score_wrong, self._sizes(algo, steps), discount)
+            scores = mapper.map(SideBySide(control, *sizes), pairs, seed)
+            result.wrong.update(zip(wrong, scores, strict=True))
+        return result
+
+    def _sizes(self, algo: MetaAlgorithm, steps: int | None) -> dict[str, Any]:
+        steps = algo.settings.inner_steps if steps is None else steps
+        episodes = [self.adaptation_episodes(algo)] * steps + [self.settings.test_episodes]
+        return {"episodes": episodes, "cut_at": self.adaptation_length(algo)}
 
     def _score(
-        self, run: Callable[..., list[Trial]], discount: float, family: TaskFamily, *tasks: Any
-    ) -> list[list[Scores]]:
-        trials = run(family.for_tests(), *tasks, scoring=self.scoring(family))
-        return [[Scores.of(batch, discount) for batch in trial.batches] for trial in trials]
+        self,
+        run: Callable[..., list[Trial]],
+        discount: float,
+        kept: set[int],
+        family: TaskFamily,
+        tasks: Sequence[Task],
+        seeds: Sequence[Seed],
+    ) -> list[_Outcome]:
+        trials = run(family.for_tests(), tasks, seeds, scoring=self.scoring(family))
+        of = partial(Scores.of, discount=discount)
+        return [
+            _Outcome(
+                [of(batch) for batch in trial.batches],
+                {n: x if isinstance(x, str) else of(x) for n, x in trial.curve.items()},
+                trial.agent if seed[-1] in kept else None,  # a seed ends in its task's slot
+            )
+            for trial, seed in zip(trials, seeds, strict=True)
+        ]
+
+    def _score_wrong(
+        self,
+        sizes: dict[str, Any],
+        discount: float,
+        family: TaskFamily,
+        pairs: Sequence[Task],
+        seeds: Sequence[Seed],
+    ) -> list[Scores]:
+        slots, tasks, agents = zip(*(pair.value for pair in pairs), strict=True)
+        seeds = [(*seed[:-1], slot) for seed, slot in zip(seeds, slots, strict=True)]
+        test: dict[str, Any] = sizes | {"scoring": self.scoring(family)}
+        batches = score_agents(family.for_tests(), tasks, seeds, agents, **test)
+        return [Scores.of(batch, discount) for batch in batches]

@@ -1,7 +1,7 @@
 """A run's last checkpoint, ready to adapt and evaluate."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from metarl.algos import MetaAlgorithm
 from metarl.config.schema import Config
 from metarl.envs.base import Split, Task, TaskFamily
+from metarl.errors import UsageError
 from metarl.evaluation.collected import read_episodes, require_drawn_by
 from metarl.evaluation.memory import require_memory
 from metarl.evaluation.meta_evaluator import MetaEvaluator
@@ -19,6 +20,8 @@ from metarl.sampling.choice import make_mapper, usable_cores
 from metarl.sampling.mapper import single_threaded
 from metarl.sampling.trials import Trial
 from metarl.seeding import Seed, Stream
+
+_FEW_STEPS = 3e5  # tasks that run side by side take these in less time than a worker needs to start
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class TrainedRun:
     folder: Path = Path()
     # Each iteration's figures, as in `progress.csv`. `pandas.DataFrame` takes them.
     history: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    changes: dict[str, Any] = field(default_factory=dict)  # what `load_run` was asked to change
 
     @property
     def policy(self) -> Policy:
@@ -119,7 +123,8 @@ class TrainedRun:
         *,
         steps: int | None = None,
         goals: int | None = None,
-        episodes: int | None = None,
+        tasks: Iterable[Any] | None = None,
+        episodes: int | Sequence[int] | None = None,
         test_episodes: int | None = None,
         tries: int | None = None,
         extra_step_scale: float | None = None,
@@ -128,29 +133,58 @@ class TrainedRun:
         seed: int | None = None,
         workers: int | None = None,
     ) -> dict[str, Any]:
-        """What `metarl evaluate --json` prints. The defaults repeat the run's own final test."""
-        from metarl.evaluation.final_test import final_test  # late, since it loads SciPy
+        """What `metarl evaluate --json` prints. The defaults repeat the run's own final test.
 
-        counts = {"goals": goals, "episodes": episodes, "test_episodes": test_episodes}
+        Each of `tasks` is tested `goals` times. Several numbers of `episodes` make a curve.
+        """
+        from metarl.evaluation.final_test import as_changes, final_test  # late: it loads SciPy
+
+        counts = {"goals": goals, "test_episodes": test_episodes}
         _check_arguments(split, steps=steps, seed=seed, workers=workers, **counts)
+        chosen = None if tasks is None else [self.family.as_task(task) for task in tasks]
+        is_curve = isinstance(episodes, Iterable)
+        sizes: Any = [*episodes] if isinstance(episodes, Iterable) else [episodes]
+        if chosen == [] or not sizes:
+            raise UsageError("tasks and episodes must not be empty")
+        if episodes is not None:
+            sizes = sorted(set(checked("episodes", sizes, tuple[int, ...], least=1)))
+        settings = {
+            "test_episodes": test_episodes,
+            "tries": tries,
+            "extra_step_scale": extra_step_scale,
+            "scoring": scoring,
+            "cut_adaptation": cut_adaptation,
+        }
+        given = {"split": split, "steps": steps, "goals": goals, "episodes": episodes, "seed": seed}
+        changes = as_changes(self.changes | settings | given | {"tasks": chosen})
         evaluator = self._evaluator(
-            final_test_goals=goals,
-            adaptation_episodes=episodes,
-            test_episodes=test_episodes,
-            tries=tries,
-            extra_step_scale=extra_step_scale,
-            scoring=scoring,
-            cut_adaptation=cut_adaptation,
+            final_test_goals=goals, adaptation_episodes=sizes[-1], **settings
         )
-        self._require_memory(evaluator, steps, workers=workers or usable_cores())
+        count = len(chosen) * (goals or 1) if chosen else evaluator.settings.final_test_goals
+        workers = workers or (1 if self._is_quick(evaluator, count * (steps or 1)) else None)
+        self._require_memory(
+            evaluator, steps, workers=workers or usable_cores(), final_test_goals=count
+        )
         with make_mapper(self.family, workers) as mapper:
-            parts = (self.algo, self.family, evaluator, mapper, self.config)
-            seed, done = self.stream(seed)[0], self.iterations
-            return final_test(*parts, seed=seed, iterations=done, split=split, steps=steps)
+            return final_test(
+                *(self.algo, self.family, evaluator, mapper, self.config),
+                seed=self.stream(seed)[0],
+                iterations=self.iterations,
+                split=split,
+                steps=steps,
+                tasks=chosen and [task for task in chosen for _ in range(goals or 1)],
+                curve=sizes[:-1] if is_curve else None,
+                changes=changes,
+            )
 
     def stream(self, seed: int | None = None) -> Seed:
         """The random stream of an evaluation, which training never draws from."""
         return (self.config.seed if seed is None else seed, Stream.EVALUATION)
+
+    def _is_quick(self, evaluator: MetaEvaluator, batches: int) -> bool:
+        size = evaluator.adaptation_episodes(self.algo) * self.family.spec.max_episode_length
+        is_stacked = self.family.is_stacked and evaluator.agent(self.algo).most_side_by_side > 1
+        return is_stacked and batches * size < _FEW_STEPS
 
     def _require_memory(self, evaluator: MetaEvaluator, steps: int | None, **sizes: int) -> None:
         test = evaluator.settings.as_dict() | {"test_goals": 1} | sizes

@@ -65,7 +65,8 @@ def load_run(
     evaluator = MetaEvaluator(**config.as_dict(MetaTestSettings))
     iterations = 0 if untrained else checkpoint.iteration
     history = ProgressCsv(checkpoint.progress).values()
-    return TrainedRun(config, iterations, built, family, evaluator, folder, history)
+    changes |= {"untrained": untrained, "best": best}
+    return TrainedRun(config, iterations, built, family, evaluator, folder, history, changes)
 
 
 class _NoSimulator(TaskFamily):

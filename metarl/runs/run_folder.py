@@ -25,18 +25,21 @@ EVENTS = "events.out.tfevents.*.metarl"
 METADATA = "metadata.json"
 PROGRESS = "progress.csv"
 SHELF = "shelf"
-# As glob patterns: there is an evaluation for each split.
+# As glob patterns: there is an evaluation of each name.
 _LOGS = (CURVES, DEBUG_LOG, "evaluation*.json", EVENTS, METADATA, PROGRESS)
 RUN_FILES = (CHECKPOINT, BEST, CONFIG, *_LOGS, SHELF)
 _LOCK = ".lock"
 _held: dict[Path, tuple[os.stat_result, os.stat_result]] = {}  # a folder's identity, and its lock's
 
 
-def evaluation_path(folder: Path, split: str, *, untrained: bool = False) -> Path:
-    """Where a run keeps its summary for a split."""
-    path = folder / EVALUATION
-    stem = path.stem if split == "test" else f"{path.stem}-{split}"
-    return path.with_stem(f"{stem}-untrained" if untrained else stem)
+def evaluation_path(folder: Path, name: str) -> Path:
+    """Where a run keeps the evaluation of this name."""
+    return folder / (EVALUATION if name == "test" else f"evaluation-{name}.json")
+
+
+def evaluation_names(folder: Path) -> list[str]:
+    """Of those that a run keeps beside its final test."""
+    return [path.stem.removeprefix("evaluation-") for path in folder.glob("evaluation-*.json")]
 
 
 def stored_evaluation(path: Path, iterations: int) -> dict[str, Any] | None:

@@ -161,8 +161,8 @@ def run_all(
         return {}
     at_once = min(cores, len(todo))
     machine["workers"] = 1 if ray_address else cores // at_once
-    function = partial(_finish, Path.cwd(), machine, then)
-    jobs = [Job(function, Task(str(run.folder), run), (0,)) for run in todo]
+    work = (partial(attempt, Path.cwd(), partial(_finish, run, machine, then)) for run in todo)
+    jobs = [Job(f, Task(str(r.folder), r.folder), (0,)) for f, r in zip(work, todo, strict=True)]
     # Mappers hand a family to each job. These jobs build their own.
     unused = Navigation()
     mapper = make_mapper(unused, 1, ray_address) if ray_address else WorkerMapper(unused, at_once)
@@ -180,24 +180,17 @@ def run_all(
     return dict(sorted(failures.items()))
 
 
-def _finish(
-    home: Path,
-    machine: Mapping[str, Any],
-    then: Callable[[Path], object] | None,
-    _family: Any,
-    task: Task,
-    _seed: Any,
-) -> str | None:
-    """In a worker: one run to its end. Returns why it failed, if it did."""
-    run: PlannedRun = task.value
-    if not (home / run.folder).parent.is_dir():
+def attempt(home: Path, work: Callable[[Path], Any], _family: Any, task: Task, _seed: Any) -> Any:
+    """A job: `work` on the run folder that is the task's value, or as text why that failed."""
+    folder: Path = task.value
+    if not (home / folder).parent.is_dir():
         return f"{socket.gethostname()} does not have the folder: a cluster's nodes must share it"
     os.chdir(home)
     output, terminal = io.StringIO(), sys.stderr
 
     @cache  # once for each text, and at once, since a note may name what is about to be imported
     def show(text: str) -> None:
-        print(f"metarl: {run.folder}: {text}", file=terminal, flush=True)
+        print(f"metarl: {folder}: {text}", file=terminal, flush=True)
 
     try:
         with (
@@ -206,23 +199,28 @@ def _finish(
             taking_notes(show, shown=False),
             refusing_exit("your code"),
         ):
-            if not (run.folder / run_folder.CHECKPOINT).exists():
-                launch({**run.settings, **machine}, None, run.folder)
-            elif not _is_finished(run):
-                config, given = load_checkpoint(run.folder).config, stand_ins(run.settings)
-                require_run_of(run.settings, config)
-                if "env" in given:
-                    given["env"] = build_family(config, given["env"], given.get("view"))
-                runner = LocalRunner(run.folder, **machine)
-                runner.restore(**given)
-                runner.resume(max(run.iterations, runner.step_itr))
-            if then:
-                then(run.folder)
+            return work(folder)
     except (UsageError, RunError) as error:
         return str(error)
     except Exception:
         return traceback.format_exc()
-    return None
+
+
+def _finish(
+    run: PlannedRun, machine: Mapping[str, Any], then: Callable[[Path], object] | None, folder: Path
+) -> None:
+    if not (folder / run_folder.CHECKPOINT).exists():
+        launch({**run.settings, **machine}, None, folder)
+    elif not _is_finished(run):
+        config, given = load_checkpoint(folder).config, stand_ins(run.settings)
+        require_run_of(run.settings, config)
+        if "env" in given:
+            given["env"] = build_family(config, given["env"], given.get("view"))
+        runner = LocalRunner(folder, **machine)
+        runner.restore(**given)
+        runner.resume(max(run.iterations, runner.step_itr))
+    if then:
+        then(folder)
 
 
 def _is_finished(run: PlannedRun) -> bool:

@@ -24,7 +24,7 @@ class Tries(Agent):
     sequential = True
 
     def __init__(self, agent: Agent, tries: int) -> None:
-        self._agent, self._tries = copy.deepcopy(agent), tries
+        self._agent, self.tries = copy.deepcopy(agent), tries
         self._view = agent.policy.view
         self._number = self._best = 0  # of the latest variation, and of the best one
         self._scores: dict[int, tuple[float, ...]] = {}  # of this step's tries, by number
@@ -36,13 +36,18 @@ class Tries(Agent):
         view = self._view.varied(self._variation(self._best)) if self._best else self._view
         return self._agent.policy.changed(view=view)
 
+    @property
+    def best(self) -> int:
+        """The number of the variation that it keeps. The first step's tries count from 0."""
+        return self._best
+
     def actor(self, deterministic: bool = False) -> Actor:
         return self._agent.repeatable_actor() if deterministic else self._agent.actor()
 
     def next_draw(self, left: int, at_once: int) -> Draw:
-        if left > self._tries:
+        if left > self.tries:
             self._trying = []
-            return self._agent.next_draw(left - self._tries, at_once)
+            return self._agent.next_draw(left - self.tries, at_once)
         self._let_agent_adapt()
         numbers = [] if self._scores else [self._best]
         numbers += range(self._number + 1, self._number + 1 + left)

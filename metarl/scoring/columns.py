@@ -5,6 +5,9 @@ HELD_OUT = "MetaTest/"
 BEFORE = "PreAdaptation/"
 # Each measure's key in evaluation.json.
 JSON_KEYS = {"AverageReturn": "average_return", "SuccessRate": "success_rate"}
+MEASURES = {"AverageReturn": "Return", "SuccessRate": "Success"}
+STYLES = {"AverageReturn": ".2f", "SuccessRate": ".1%"}
+SPLITS = {"train": "training tasks", "val": "validation tasks", "test": "test tasks"}
 PREFIXES = {"train": "", "val": "Validation/", "test": HELD_OUT}
 
 

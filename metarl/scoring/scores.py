@@ -20,6 +20,11 @@ class Scores:
     successes: np.ndarray | None
     infos: dict[str, np.ndarray] = field(default_factory=dict)
 
+    @property
+    def success_rate(self) -> float:
+        """An environment may mention success only when it happens."""
+        return 0.0 if self.successes is None else float(self.successes.mean())
+
     @classmethod
     def of(cls, episodes: EpisodeBatch, discount: float) -> Self:
         rewards, lengths = episodes.rewards.numpy(), episodes.lengths.numpy()

@@ -10,7 +10,7 @@ from scipy import stats
 from metarl.analysis.statistics import interquartile_mean, probability_of_improvement
 from metarl.evaluation.intervals import student, success_over_seeds, wilson
 from metarl.evaluation.meta_evaluator import MetaTestResult
-from metarl.evaluation.summary import format_summary, summarize
+from metarl.evaluation.summary import summarize
 from metarl.scoring.scores import Scores
 from metarl.scoring.text_tables import align, markdown_table
 
@@ -102,12 +102,11 @@ def test_a_summary_has_these_intervals_and_counts_the_adaptation_episodes():
     def scores(value):
         return Scores(*np.full((2, 2), value), np.zeros(2), np.ones(2, dtype=bool))
 
-    summary = summarize(MetaTestResult(["a", "a"], [[scores(20.0)] * 3, [scores(40.0)] * 3]))
+    summary = summarize(MetaTestResult(["a", "a"], [[scores(20.0)] * 3, [scores(40.0)] * 3]), 7)
     last = summary["steps"][-1]
     assert last["average_return_interval"] == pytest.approx([30 - 127.06, 30 + 127.06], abs=0.01)
     assert last["success_rate_interval"] == pytest.approx([2 / (2 + 1.96**2), 1], abs=1e-4)
-    heading = format_summary(summary | {"adaptation_episodes": 7}).splitlines()[0]
-    assert [word for word in heading.split() if word.isdigit()] == ["0", "7", "14"]
+    assert [point["episodes"] for point in summary["curve"]] == [0, 7, 14]
 
 
 def test_cells_that_look_like_numbers_stay_text():

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import metarl
 from metarl import tidy
 from metarl.scoring.scores import Scores, performance_columns
 from tests.analysis.examples import cli, refusal, write_evaluation, write_log
@@ -20,7 +21,7 @@ GARAGE_LOG = Path(__file__).parents[1] / "fixtures" / "garage_progress.csv"
 def report(capsys):
     def report(*paths):
         """The rows of each table, by the start of its title."""
-        assert cli("report", *paths) == 0
+        assert cli("report", *paths, "--all-tables") == 0
         tables = {}
         for block in capsys.readouterr().out.split("### ")[1:]:
             title, *lines = block.splitlines()
@@ -324,6 +325,21 @@ def test_a_class_keeps_its_figures_whatever_it_is_called(name, tmp_path, report)
     tables = report(write_log(tmp_path / "run", [1], {k: [v] for k, v in columns.items()}))
     assert [name, "100% → 100%"] in tables["Success by class"]
     assert [(row[1], row[5]) for row in tables["Success"]] == [("training", "50.0%")]
+
+
+def test_the_default_report_is_the_test_tasks_in_the_chosen_measures(two_methods):
+    for run in two_methods.glob("*/*"):
+        write_evaluation(run, [0, 1], "success_rate")
+    for measure, tables in ((None, 2), ("return", 1)):
+        lines = str(metarl.report(two_methods, measure=measure)).splitlines()
+        rows = [line.split("|")[2].strip() for line in lines if line.startswith("| maml")]
+        assert rows == ["test"] * tables
+
+
+def test_a_method_with_memory_has_numbered_episodes(tmp_path):
+    write_log(tmp_path / "run", [1], algo="rl2", trial_episodes=3)
+    text = str(metarl.report(tmp_path))
+    assert "| Episode 1 " in text and "| Episode 3 " in text and "Before" not in text
 
 
 def test_tiny_returns_keep_their_digits(tmp_path, report):

@@ -59,7 +59,7 @@ def test_another_environment_or_inner_step_can_be_tested(folder, capsys):
     assert "top-left" in steps("--env", "corners", "--max-episode-length", 3)[0]["per_task"]
     assert steps("--env-args", "paper_goals=true")[0] != before
     assert "observation_size=2" in refusal(capsys, "evaluate", folder, "--env", "bandit")
-    assert "--json > FILE" in refusal(capsys, "evaluate", folder, "--inner-lr", 1, "--save")
+    assert "--name" in refusal(capsys, "evaluate", folder, "--inner-lr", 1, "--save")
 
 
 def test_collected_episodes_give_the_librarys_own_adapted_policy_with_no_simulator(folder):

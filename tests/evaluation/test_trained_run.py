@@ -172,9 +172,11 @@ def test_a_cut_test_adapts_on_the_first_steps_and_scores_whole_episodes(
     monkeypatch.setattr(
         GradientAgent, "observe", lambda a, b: observed.append(b.lengths.max()) or observe(a, b)
     )
-    monkeypatch.setattr(Scores, "of", lambda b, d: scored.append(b.lengths.min()) or score(b, d))
-    summary = run.evaluate(goals=1, scoring=scoring, workers=1)
-    assert (summary["adaptation_length"], observed, scored) == (4, [4] * 4, [9] * 8)
+    monkeypatch.setattr(
+        Scores, "of", lambda b, discount: scored.append(b.lengths.min()) or score(b, 1)
+    )
+    summary = run.evaluate(goals=1, episodes=[3], scoring=scoring, workers=1)
+    assert (summary["adaptation_length"], observed, scored) == (4, [4] * 4, [9] * 12)
     observed.clear()
     run.evaluate(goals=1, scoring=scoring, workers=1, cut_adaptation=False)
     assert set(map(int, observed)) == {9}

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -61,13 +62,15 @@ def _parse(text: str) -> Progress:
     mark = "," if delimiter == ";" and re.search(r"\d,\d", text) else "."
     lines, columns = list(rows), {}
     for name, column in zip(names, zip(*rows.values(), strict=False), strict=False):
-        if _ESSENTIAL.fullmatch(name):
+        with suppress(ValueError):
+            texts = column if mark == "." else [cell.replace(mark, ".") for cell in column]
+            columns[name] = np.array([float(text) if text else math.nan for text in texts])
+        # A long log has millions of cells, so only those of a doubtful column are looked at.
+        if _ESSENTIAL.fullmatch(name) and (mark != "." or _is_doubtful(name, columns.get(name))):
             for line, cell in zip(lines, column, strict=True):
                 if expected := _unmet(name, cell, mark):
                     raise UsageError(f"line {line}: {name} should be {expected}, not {cell!r}")
-        if name:
-            with suppress(ValueError):
-                columns[name] = np.array([_number(cell, mark) for cell in column])
+    columns.pop("", None)
     order = _row_order(columns, lines)
     columns = {name: values[order] for name, values in columns.items()}
     return Progress({ITERATION: np.arange(len(order), dtype=float)} | columns)
@@ -91,8 +94,10 @@ def _split(text: str) -> tuple[str, list[str], dict[int, list[str]]]:
     )
 
 
-def _number(cell: str, decimal_mark: str) -> float:
-    return float(cell.replace(decimal_mark, ".") or "nan")
+def _is_doubtful(name: str, values: np.ndarray | None) -> bool:
+    if values is None or name in (ITERATION, STEPS):
+        return True
+    return name.endswith("/SuccessRate") and bool(((values < 0) | (values > 1)).any())
 
 
 def _unmet(name: str, cell: str, decimal_mark: str) -> str | None:
@@ -100,7 +105,7 @@ def _unmet(name: str, cell: str, decimal_mark: str) -> str | None:
     if decimal_mark == "," and "." in cell:  # it could set off thousands
         return "a plain number with a decimal comma, like the others"
     try:
-        value = _number(cell, decimal_mark)
+        value = float(cell.replace(decimal_mark, ".") or "nan")
     except ValueError:
         return "a plain number"
     if (name == ITERATION and not value.is_integer()) or (name == STEPS and value % 1 > 0):

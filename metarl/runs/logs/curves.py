@@ -19,13 +19,11 @@ from metarl.runs.logs.csv_reader import ITERATION, STEPS, Progress, read_progres
 from metarl.runs.logs.figures import add_legend, colour, legend_height, saved_figure
 from metarl.runs.logs.protocol import Protocol
 from metarl.runs.run_folder import CONFIG, CURVES, EVALUATION, PROGRESS
-from metarl.scoring.columns import JSON_KEYS, column_name
+from metarl.scoring.columns import JSON_KEYS, MEASURES, SPLITS, column_name
 
 # Each label's runs, which differ only in their seeds.
 Groups = Mapping[str, Sequence[Progress]]
 
-MEASURES = {"AverageReturn": "Return", "SuccessRate": "Success"}
-SPLITS = {"train": "training tasks", "val": "validation tasks", "test": "test tasks"}
 PANELS = [f"{split}-{label.lower()}" for label in MEASURES.values() for split in SPLITS]
 _MOST_OTHER_COLUMNS = 8
 _FEWEST_POINTS = 3  # of a panel that was not asked for

@@ -1,9 +1,24 @@
 """How a run's scores were measured. Only scores of one protocol may be pooled or joined."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from metarl.config.schema import Config
+from metarl.envs.settings import EnvSettings
+from metarl.scoring.columns import SPLITS
+
+CURVE = "curve"  # the name of an adaptation curve that was given none
+# The changes after which an evaluation is no longer of the run's own policy on its own tasks.
+SHIFTS = (*EnvSettings.kinds(), "tasks", "inner_lr", "best")
+
+
+def own_name(split: str, *, untrained: bool = False) -> str:
+    """The name of an evaluation without shifts, unless it was given another."""
+    return "untrained" if untrained and split == "test" else split + "-untrained" * untrained
+
+
+OWN_NAMES = {own_name(split, untrained=flag) for split in SPLITS for flag in (False, True)}
 
 
 class Protocol(NamedTuple):
@@ -18,14 +33,21 @@ class Protocol(NamedTuple):
     test_episodes: int | None = None
     test_length: int | None = None  # of the episodes that score, if they are cut
     tries: int = 0  # among a step's episodes
+    changes: str = ""  # the shifts, as text
 
     @classmethod
     def of_evaluation(cls, summary: Mapping[str, Any], steps: int | None = None) -> Self:
         """That of an `evaluation.json`, up to `steps` adaptation steps if those are given."""
         steps = len(summary["steps"]) - 1 if steps is None else steps
         has_extra_steps = steps > summary.get("inner_steps", 1)
+        changes = summary.get("changes", {})
+        shifts = {name: changes[name] for name in (*SHIFTS, "untrained") if name in changes}
+        arguments = {f"env_args.{k}": v for k, v in sorted(shifts.pop("env_args", {}).items())}
+        pairs = (
+            f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in (arguments | shifts).items()
+        )
         return cls(
-            summary["iterations"],
+            None if "best" in changes else summary["iterations"],  # each seed has its own best
             steps,
             summary["adaptation_episodes"] if steps else None,
             summary.get("adaptation_length") if steps else None,
@@ -33,6 +55,7 @@ class Protocol(NamedTuple):
             summary.get("scoring", "sample"),
             summary["test_episodes"],
             tries=summary.get("tries", 0) if steps else 0,
+            changes=", ".join(pairs),
         )
 
     @classmethod
@@ -70,4 +93,5 @@ class Protocol(NamedTuple):
             "scoring": self.scoring,
             "test_episodes": self.test_episodes,
             "trained_iterations": self.iterations,
+            "changes": self.changes,
         }
