@@ -1,9 +1,13 @@
-"""Speed and memory on ML10, beside garage 2021.3.0, stock Meta-World and the fastest peers.
+"""Speed and memory, beside garage 2021.3.0, stock Meta-World and the fastest peers.
 
     make bench [ARGS="--only iteration run --scale 0.1 --envpool PYTHON --jax PYTHON"]
 
 Times are wall-clock, so use a quiet Linux machine with two cores or more. What runs in a loop is
 warmed up first, and model building is left out, except under `run`, `start`, `driver` and `ml45`.
+
+small     Steps a second of the small benchmarks' presets on one core, from the second iteration to
+          the seventh, and a whole run. SG-MRL measures its correction in all of these iterations,
+          and later in one of four. `--jax` adds MAML compiled whole in JAX, at the same sizes.
 
 These sections take the `ml10` preset, with the peers' objective, baseline and CG steps, from a
 trained checkpoint:
@@ -47,11 +51,14 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.speed import account, cluster, commands, iteration, peers, scaling
+from benchmarks.speed import account, cluster, commands, iteration, peers, scaling, small
 from benchmarks.speed.table import HEADER, hardware
 from benchmarks.speed.workload import TrainedWorkload, Workload
 
-SECTIONS = ("iteration", "run", "peers", "start", "driver", "ml45", "tenfold", "goals", "cluster")
+SECTIONS = (
+    *("small", "iteration", "run", "peers", "start"),
+    *("driver", "ml45", "tenfold", "goals", "cluster"),
+)
 
 
 def main() -> None:
@@ -77,6 +84,7 @@ def main() -> None:
     chosen = set(arguments.only)
     # Sections in a group share measurements.
     groups = {
+        ("small",): lambda: small.measure(arguments.jax),
         ("iteration",): lambda: iteration.measure(trained),
         ("run",): lambda: account.measure(trained),
         ("peers",): lambda: peers.measure(trained, arguments.envpool, arguments.jax),

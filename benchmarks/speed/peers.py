@@ -29,7 +29,7 @@ def measure(workload: Workload, envpool: Path | None, jax: Path | None) -> list[
     ) -> Row:
         if python is None:
             return Row(what, "", f"{peer}: no interpreter given")
-        with _on_cores(cores):
+        with on_cores(cores):
             before, theirs = ours(workload), _run_script(python, script, workload)
             return speedup(what, mean([before, ours(workload)]), theirs, peer)
 
@@ -40,7 +40,7 @@ def measure(workload: Workload, envpool: Path | None, jax: Path | None) -> list[
 
 
 @contextmanager
-def _on_cores(count: int) -> Iterator[None]:
+def on_cores(count: int) -> Iterator[None]:
     """Child processes inherit the limit."""
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(allowed)[:count])
