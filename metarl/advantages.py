@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from metarl.baselines import Baseline, linear_baseline
+from metarl.baselines import Baseline, cautious_baseline, linear_baseline
 from metarl.episodes import EpisodeBatch
 
 Array = TypeVar("Array", Tensor, np.ndarray)
@@ -73,8 +73,9 @@ class AdvantageEstimator:
         return Advantages(episodes.unpad((by_task / scale).view_as(advantages)), scale[..., 0])
 
     def _fit(self, episodes: EpisodeBatch, returns: Tensor, included: Tensor, tasks: int) -> Tensor:
-        if not callable(self.baseline) or self.baseline is linear_baseline:
-            return linear_baseline(episodes, returns, included)
+        baseline = self.baseline if callable(self.baseline) else linear_baseline
+        if baseline in (linear_baseline, cautious_baseline):  # these take all tasks at once
+            return baseline(episodes, returns, included)
         batches = episodes.by_task(tasks)
         each = zip(batches, returns.split([batch.n_steps for batch in batches]), strict=True)
-        return torch.cat([self.baseline(*task, included) for task in each], 1)
+        return torch.cat([baseline(*task, included) for task in each], 1)

@@ -1,7 +1,7 @@
 """Value baselines that are fitted afresh to each batch, in float64."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Protocol
 
@@ -15,6 +15,7 @@ from metarl.episodes import EpisodeBatch
 # Relative to each feature's mean square: enough to make dependent features solvable, and too
 # little to bend the fit.
 RIDGE = 1e-10
+FEW_EPISODES = range(2, 10)
 
 
 class Baseline(Protocol):
@@ -56,6 +57,17 @@ def linear_baseline(episodes: EpisodeBatch, returns: Tensor, included: Tensor) -
     return episodes.unpad(
         (weights.repeat_interleave(included.shape[1], 0) @ features).movedim(1, 0)
     )
+
+
+def cautious_baseline(episodes: EpisodeBatch, returns: Tensor, included: Tensor) -> Tensor:
+    """`linear_baseline`, on time alone for a batch of a few episodes.
+
+    Observations tell so few episodes apart. A fit on them would explain away the differences
+    between their returns, which are what a step learns from.
+    """
+    if included.shape[1] in FEW_EPISODES:
+        episodes = replace(episodes, observations=episodes.observations[:, :0])
+    return linear_baseline(episodes, returns, included)
 
 
 @dataclass(frozen=True)

@@ -80,3 +80,18 @@ def test_the_setting_chooses_the_baseline_unless_a_subclass_has_its_own():
     for kind, expected in [(MAML, BASELINE), (Own, Own.baseline)]:
         learner = kind(policy, value_baseline="random-features", discount=0.9).learner
         assert learner.inner_advantages.baseline == learner.outer_advantages.baseline == expected
+
+
+@pytest.mark.parametrize(("count", "keeps_differences"), [(3, True), (9, True), (10, False)])
+def test_by_default_a_few_episodes_keep_the_differences_between_their_returns(
+    count, keeps_differences
+):
+    """Each episode stays in a place of its own, and earns as much as that place's number."""
+    places = torch.arange(count).repeat_interleave(30).double()
+    rewards = places * (torch.arange(30).repeat(count) == 29)
+    lengths, ended = torch.full((count,), 30), torch.ones(count, dtype=torch.bool)
+    episodes = EpisodeBatch(places[:, None].expand(-1, 2), places, rewards, lengths, ended)
+    policy = GaussianMLPPolicy(make_family("navigation").spec)
+    estimator = MAML(policy, discount=1, normalize_inner_advantages=False).learner.inner_advantages
+    expected = (places - places.mean()) * keeps_differences
+    torch.testing.assert_close(estimator(episodes).values[0], expected, atol=1e-4, rtol=0)

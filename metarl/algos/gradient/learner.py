@@ -24,7 +24,7 @@ from metarl.algos.gradient.stacks import (
     repeated,
     unstacked,
 )
-from metarl.baselines import Baseline, RandomFeatureBaseline, linear_baseline
+from metarl.baselines import Baseline, RandomFeatureBaseline, cautious_baseline, linear_baseline
 from metarl.episodes import EpisodeBatch
 from metarl.optimizers import DifferentiableSGD
 from metarl.parameters import Parameters, update_module_params
@@ -63,17 +63,15 @@ class Learner(nn.Module):
         self.reward_aware_rate = (
             RewardAwareRate(next(policy.parameters())) if settings.reward_aware_rate else None
         )
-        inner_discount = settings.inner_discount
-        self.inner_advantages = _estimator(
-            settings,
-            baseline,
-            settings.discount if inner_discount is None else inner_discount,
-            settings.normalize_inner_advantages,
-        )
-        self.outer_advantages = _estimator(
-            settings, baseline, settings.discount, settings.normalize_outer_advantages
-        )
         self.stack_limit = self._stack_limit()
+        self.set_advantages(settings, baseline)
+
+    def set_advantages(self, settings: MAMLSettings, baseline: Baseline) -> None:
+        outer = settings.discount, settings.normalize_outer_advantages
+        discount = settings.discount if settings.inner_discount is None else settings.inner_discount
+        inner = discount, settings.normalize_inner_advantages
+        self.inner_advantages = _estimator(settings, baseline, *inner)
+        self.outer_advantages = _estimator(settings, baseline, *outer)
 
     def initial_parameters(self) -> Parameters:
         return {name: p for name, p in self.policy.named_parameters() if p.requires_grad}
@@ -189,8 +187,9 @@ class Learner(nn.Module):
 def _estimator(
     settings: MAMLSettings, baseline: Baseline, discount: float, normalize: bool
 ) -> AdvantageEstimator:
-    # A subclass's own baseline wins over a preset's.
-    if settings.value_baseline == "random-features" and baseline is linear_baseline:
-        baseline = RandomFeatureBaseline(discount)
+    others: dict[str, Baseline]
+    others = {"auto": cautious_baseline, "random-features": RandomFeatureBaseline(discount)}
+    if baseline is linear_baseline:  # a subclass's own wins over a preset's
+        baseline = others.get(settings.value_baseline, baseline)
     has_baseline = settings.value_baseline != "none"
     return AdvantageEstimator(discount, settings.gae_lambda, has_baseline and baseline, normalize)

@@ -249,6 +249,7 @@ class MAML(MetaAlgorithm):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.learner.load_state_dict(state["learner"])
+        self.learner.set_advantages(self.settings, self.baseline)  # a restore may have changed them
         self.meta_optimizer.load_state_dict(state["optimizer"])
         max_kl = state.get("max_kl", self.settings.max_kl)
         self.meta_optimizer.settings = replace(self.settings, max_kl=max_kl)

@@ -35,8 +35,8 @@ class ObjectiveSettings(Settings):
     """Advantages and the outer objective."""
 
     gae_lambda: float = setting(1.0, "GAE's λ", least=0, most=1)
-    value_baseline: Literal["linear", "random-features", "none"] = setting(
-        "linear", "baseline of the advantages, fitted to each batch"
+    value_baseline: Literal["auto", "linear", "random-features", "none"] = setting(
+        "auto", "baseline fitted to each batch: auto is linear, in time alone for 2 to 9 episodes"
     )
     normalize_inner_advantages: bool = setting(True, "standardise advantages in inner steps")
     normalize_outer_advantages: bool = setting(True, "standardise advantages in the outer loss")
