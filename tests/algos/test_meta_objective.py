@@ -95,6 +95,16 @@ def test_a_subsampled_fisher_product_estimates_the_whole_one(name):
     assert 0 < (part - whole).norm() < 0.15 * whole.norm()
 
 
+def test_by_default_the_fisher_product_thins_large_batches_alone(monkeypatch):
+    algo = make_algo("maml", Sides(), episodes_per_task=200, inner_lr=0.1)
+    objective, (vector,) = algo.meta_objective(sample(algo, Sides())), directions(algo, 1)
+    whole = objective.fisher_product(1.0)(vector)
+    assert torch.equal(objective.fisher_product(algo.settings.fisher_subsample)(vector), whole)
+    monkeypatch.setattr("metarl.algos.gradient.meta_objective.FISHER_STEPS", 400)
+    thinned = objective.fisher_product(algo.settings.fisher_subsample)(vector)
+    assert 0 < (thinned - whole).norm() < 0.3 * whole.norm()
+
+
 def test_first_order_gradient_is_the_outer_gradient_at_the_adapted_parameters():
     algo, objective = problem("fomaml", False, {"meta_batch_size": 1})
     outer = objective.phases[0][-1]

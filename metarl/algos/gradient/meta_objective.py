@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -22,6 +22,7 @@ from metarl.policies.distributions import Distribution, detached
 # A scalar from one task's phases and the current policies' predictions on them.
 TaskTerm = Callable[[Sequence[Prediction], Sequence[Phase]], Tensor]
 Result = TypeVar("Result")
+FISHER_STEPS = 5000
 
 
 def surrogate_loss(predictions: Sequence[Prediction], phases: Sequence[Phase]) -> Tensor:
@@ -158,17 +159,21 @@ class MetaObjective:
 
         return self._mean(self._map(gradient, self._chunks))
 
-    def fisher_product(self, subsample: float = 1.0, initial_weight: float = 0.0) -> LinearMap:
+    def fisher_product(
+        self, subsample: float | Literal["auto"] = 1.0, initial_weight: float = 0.0
+    ) -> LinearMap:
         """v ↦ Fv, F being the Hessian of kl + initial_weight · initial_kl where both are zero.
 
-        It looks at a `subsample` share of the steps.
+        It looks at a `subsample` share of the steps, or at about `FISHER_STEPS` of each phase.
         """
-        inner = subsample if self._learner.objective in PER_STEP_OBJECTIVES else 1.0
-        rest = subsample / inner if len(self.phases[0]) > 1 else 1.0
-        shares = [*[inner] * (len(self.phases[0]) - 1), subsample]
+        sizes = [sum(p.episodes.n_steps for p in tasks) for tasks in zip(*self.phases, strict=True)]
+        shares = [min(1.0, FISHER_STEPS / n) if subsample == "auto" else subsample for n in sizes]
+        rest = 1.0
+        if self._learner.objective not in PER_STEP_OBJECTIVES and len(shares) > 1:
+            rest, shares[:-1] = shares[0], [1.0] * (len(shares) - 1)
         products = self._map(
             lambda chunk: fisher_product(chunk.learner, chunk.stacks, initial_weight, rest),
-            self._chunks if subsample == 1 else self._chunked(shares),
+            self._chunks if min(shares) == 1 else self._chunked(shares),
         )
         return lambda vector: self._mean(self._map(lambda product: product(vector), products))
 

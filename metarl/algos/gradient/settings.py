@@ -81,8 +81,12 @@ class OuterStepSettings(Settings):
         1.0, "trpo: weight of the KL before adaptation within δ", least=0, when=_under("trpo")
     )
     cg_steps: int = setting(10, "trpo: conjugate-gradient steps", least=1, when=_under("trpo"))
-    fisher_subsample: float = setting(
-        1.0, "trpo: share of the steps in the Fisher product", above=0, most=1, when=_under("trpo")
+    fisher_subsample: float | Literal["auto"] = setting(
+        "auto",
+        "trpo: share of the steps in the Fisher product; auto takes 5,000 of each phase",
+        above=0,
+        most=1,
+        when=_under("trpo"),
     )
     outer_lr: float = setting(
         1e-3,
