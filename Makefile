@@ -13,7 +13,7 @@ BENCHMARKS := ml10 ml25 ml45 mt10 mt50 navigation corners momentum semicircle gr
 STUDIES := ml10 ml10-features ml10-plain ml45 ml1-reach ml1-reach-plain ml1-push ml1-pick-place \
 	navigation navigation-plain corners bandit arms arms-100 tabular three-pulls small-step \
 	small-navigation units cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
-report = $(BIN)/metarl report $(2) --out results/$(1)/report.md && \
+report = $(BIN)/metarl report $(2) --all-tables --out results/$(1)/report.md && \
 	$(BIN)/metarl plot $(2) --out results/$(1)/curves.png
 
 .PHONY: help install test test-quick test-long test-versions lint bench bench-defaults results rerun report animation

@@ -16,6 +16,7 @@ from .algos import Oracle as Oracle
 from .algos import ProMP as ProMP
 from .algos import Runner as Runner
 from .algos import TrialSettings as TrialSettings
+from .algos import VariBAD as VariBAD
 from .analysis.gradients import exact_gradients as exact_gradients
 from .analysis.gradients import sampled_gradients as sampled_gradients
 from .analysis.plots import plot as plot
@@ -53,16 +54,19 @@ from .parameters import set_flat_params_to as set_flat_params_to
 from .parameters import set_gradients as set_gradients
 from .parameters import to_device as to_device
 from .parameters import update_module_params as update_module_params
+from .policies import BeliefPolicy as BeliefPolicy
 from .policies import Categorical as Categorical
 from .policies import CategoricalMLPPolicy as CategoricalMLPPolicy
 from .policies import ContextPolicy as ContextPolicy
 from .policies import Gaussian as Gaussian
 from .policies import GaussianMLPPolicy as GaussianMLPPolicy
 from .policies import ListeningActor as ListeningActor
+from .policies import MemoryPolicy as MemoryPolicy
 from .policies import Policy as Policy
 from .policies import PolicySettings as PolicySettings
 from .policies import RecurrentPolicy as RecurrentPolicy
 from .policies import SquashedPolicy as SquashedPolicy
+from .policies import TransformerPolicy as TransformerPolicy
 from .policies.export import export_policy as export_policy
 from .projections import EntropyProjectionLayer as EntropyProjectionLayer
 from .projections import FrobeniusProjectionLayer as FrobeniusProjectionLayer

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from metarl.baselines import Baseline, cautious_baseline, linear_baseline
+from metarl.baselines import STACKED_BASELINES, Baseline, linear_baseline
 from metarl.episodes import EpisodeBatch
 
 Array = TypeVar("Array", Tensor, np.ndarray)
@@ -74,7 +74,7 @@ class AdvantageEstimator:
 
     def _fit(self, episodes: EpisodeBatch, returns: Tensor, included: Tensor, tasks: int) -> Tensor:
         baseline = self.baseline if callable(self.baseline) else linear_baseline
-        if baseline in (linear_baseline, cautious_baseline):  # these take all tasks at once
+        if baseline in STACKED_BASELINES:
             return baseline(episodes, returns, included)
         batches = episodes.by_task(tasks)
         each = zip(batches, returns.split([batch.n_steps for batch in batches]), strict=True)

@@ -70,6 +70,9 @@ def cautious_baseline(episodes: EpisodeBatch, returns: Tensor, included: Tensor)
     return linear_baseline(episodes, returns, included)
 
 
+STACKED_BASELINES = (linear_baseline, cautious_baseline)  # they take many tasks at once
+
+
 @dataclass(frozen=True)
 class RandomFeatureBaseline:
     """Ridge regression of returns on fixed random tanh features (Rahimi and Recht, 2007).

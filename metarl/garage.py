@@ -117,7 +117,8 @@ def MAMLTRPO(
     for source in (task_sampler, meta_evaluator and meta_evaluator.test_task_sampler):
         if source is not None and source is not env:
             raise UsageError("task_sampler and test_task_sampler must be the environment itself")
-    defaults = {"inner_lr": 0.01, "meta_batch_size": 40, "initial_kl_weight": 0.0}
+    defaults: dict[str, Any] = {"inner_lr": 0.01, "meta_batch_size": 40, "initial_kl_weight": 0.0}
+    defaults |= {"value_baseline": "linear", "fisher_subsample": 1.0}
     defaults |= dict.fromkeys(
         ["normalize_inner_advantages", "normalize_outer_advantages"], center_adv
     )

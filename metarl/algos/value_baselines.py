@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from metarl.baselines import Baseline, RandomFeatureBaseline, linear_baseline
+from metarl.baselines import Baseline, RandomFeatureBaseline, cautious_baseline, linear_baseline
 
-BaselineName = Literal["linear", "random-features", "none"]
+BaselineName = Literal["auto", "linear", "random-features", "none"]
 
 
 def named_baseline(name: BaselineName, discount: float) -> Baseline | None:
-    if name == "none":
-        return None
-    return linear_baseline if name == "linear" else RandomFeatureBaseline(discount)
+    if name == "random-features":
+        return RandomFeatureBaseline(discount)
+    return {"auto": cautious_baseline, "linear": linear_baseline, "none": None}[name]

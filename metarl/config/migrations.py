@@ -40,7 +40,7 @@ _ADDED_SINCE: dict[str, dict[str, Any]] = {
 # setting of its class.
 CHANGED_DEFAULTS = {
     "inner_lr": (
-        *("inner_lr", "initial_kl_weight"),
+        *("inner_lr", "initial_kl_weight", "value_baseline", "fisher_subsample"),
         *("correction_weight", "correction_ratios", "correction_scores"),
     ),
     "scoring": ("scoring", "val_goals", "adaptation_episodes"),

@@ -33,7 +33,7 @@ COMMON = {"inner_lr": 0.1, "discount": 0.95, "gae_lambda": 0.9}
 SETTINGS = {
     "one step": {"value_baseline": "none"},
     "two steps": {"value_baseline": "none", "inner_steps": 2},
-    "linear baseline": {},
+    "linear baseline": {"value_baseline": "linear"},
 }
 # Relative errors. Our baseline's ridge, which garage's fit lacks here, sets the last one.
 TOLERANCES = {"one step": 1e-11, "two steps": 1e-11, "linear baseline": 1e-6}

@@ -24,7 +24,8 @@ from metarl.algos.gradient.stacks import (
     repeated,
     unstacked,
 )
-from metarl.baselines import Baseline, RandomFeatureBaseline, cautious_baseline, linear_baseline
+from metarl.algos.value_baselines import named_baseline
+from metarl.baselines import Baseline, linear_baseline
 from metarl.episodes import EpisodeBatch
 from metarl.optimizers import DifferentiableSGD
 from metarl.parameters import Parameters, update_module_params
@@ -187,9 +188,7 @@ class Learner(nn.Module):
 def _estimator(
     settings: MAMLSettings, baseline: Baseline, discount: float, normalize: bool
 ) -> AdvantageEstimator:
-    others: dict[str, Baseline]
-    others = {"auto": cautious_baseline, "random-features": RandomFeatureBaseline(discount)}
-    if baseline is linear_baseline:  # a subclass's own wins over a preset's
-        baseline = others.get(settings.value_baseline, baseline)
-    has_baseline = settings.value_baseline != "none"
-    return AdvantageEstimator(discount, settings.gae_lambda, has_baseline and baseline, normalize)
+    chosen = named_baseline(settings.value_baseline, discount)
+    if chosen and baseline is not linear_baseline:  # a subclass's own wins over a preset's
+        chosen = baseline
+    return AdvantageEstimator(discount, settings.gae_lambda, chosen or False, normalize)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from metarl.algos.base import TrialSettings
+from metarl.algos.value_baselines import BaselineName
 from metarl.inputs.settings import Settings, setting
 
 
@@ -35,7 +36,7 @@ class ObjectiveSettings(Settings):
     """Advantages and the outer objective."""
 
     gae_lambda: float = setting(1.0, "GAE's λ", least=0, most=1)
-    value_baseline: Literal["auto", "linear", "random-features", "none"] = setting(
+    value_baseline: BaselineName = setting(
         "auto", "baseline fitted to each batch: auto is linear, in time alone for 2 to 9 episodes"
     )
     normalize_inner_advantages: bool = setting(True, "standardise advantages in inner steps")

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from metarl.algos.memory.agent import steps_of
-from metarl.baselines import Baseline, linear_baseline
+from metarl.baselines import STACKED_BASELINES, Baseline
 from metarl.episodes import EpisodeBatch
 
 Batches = Sequence[Sequence[EpisodeBatch]]  # each task's batches, in which episode k is of trial k
@@ -36,7 +36,7 @@ class Trials:
         episodes, (tasks, places, count) = self.episodes, self.shape
         returns = torch.empty_like(returns).index_copy(0, self.order, returns)
         everyone = episodes.mask.new_ones(1, places * count)
-        if baseline is linear_baseline:  # one fit to the first episodes, one to the second, ...
+        if baseline in STACKED_BASELINES:  # one fit to the first episodes, one to the second, ...
             return baseline(episodes, returns, everyone[:, :count])[0, self.order]
 
         # One fit to every episode's own return, plus the later episodes' mean.

@@ -97,7 +97,7 @@ class PEARL(MetaAlgorithm):
         self.visits = 0  # tasks sampled so far
 
     def agent(self) -> PEARLAgent:
-        policy, encoder = (copy.deepcopy(part).cpu() for part in (self.policy, self.encoder))
+        policy, encoder = copy.deepcopy(self.policy).cpu(), copy.deepcopy(self.encoder).cpu()
         return PEARLAgent(policy, encoder, scores_mean=self.settings.pearl_revision == 1)
 
     def train_iteration(self, runner: Runner) -> dict[str, float]:
