@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.learning.training import Run, finish_all
+from metarl.config.resolving import resolve_config
 from metarl.inputs.json_files import read_json
 
 Settings = dict[str, Any]
@@ -94,6 +95,9 @@ UNITS = {
     "observations-1000": {"observation_scale": 1000},
     "horizon-200": {"horizon": 200},
 }
+
+# What the stored runs have, where a new one would choose by the size of its batches.
+BEFORE_AUTO: Settings = {"value_baseline": "linear", "fisher_subsample": 1.0}
 
 ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 # Folder in results/: the settings, and the seeds. A folder names its benchmark and its algorithm,
@@ -243,6 +247,8 @@ def all_runs() -> list[Run]:
         tests = {
             k: v for start, e in EVALUATIONS.items() if name.startswith(start) for k, v in e.items()
         }
+        today = resolve_config(named | settings).as_dict()
+        named |= {key: value for key, value in BEFORE_AUTO.items() if today.get(key) == "auto"}
         for seed in seeds:
             folder = Path("results", name, f"seed-{seed}")
             keeps_weights = seed == seeds[0] and not name.startswith(NO_WEIGHTS)
