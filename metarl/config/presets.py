@@ -250,22 +250,37 @@ _RL2_ON_ARMS: Preset = {
     "discount": 1.0,
 }
 _SEARCH: Preset = {
-    "iterations": 200,
+    "iterations": 250,
     "trial_episodes": 4,
     "meta_batch_size": 24,
     "episodes_per_task": 4,
-    "memory_size": 32,
+    "memory_size": 64,
     "normalize_observations": True,
-    "learning_rate": 0.003,
-    "epochs": 2,
+    "learning_rate": 0.005,
+    "learning_rate_decay": 0.02,
     "minibatches": 4,
     "shared_scale": True,
-    "discount": 0.97,
+    "discount": 0.95,
     "gae_lambda": 0.9,
     "entropy_weight": 0.05,
-    "evaluate_every": 100,
+    "evaluate_every": 50,
 }
-_BELIEF_IN_SEARCH: Preset = {"reward_from_state": True}
+_DARK_ROOM = _SEARCH | {
+    "memory_size": 32,
+    "learning_rate_decay": 0.01,
+    "learning_rate": 0.004,
+    "epochs": 3,
+    "discount": 0.93,
+    "gae_lambda": 0.8,
+    "entropy_weight": 0.02,
+}
+_SEMICIRCLE = _SEARCH | {
+    "trial_episodes": 3,
+    "learning_rate_decay": 0.01,
+    "discount": 0.97,
+    "entropy_weight": 0.01,  # without it, the search shrinks to a part of the arc
+}
+_BELIEF: Preset = {"reward_from_state": True, "belief_updates": 6, "belief_learning_rate": 0.005}
 BY_ALGORITHM: dict[str, dict[str, Preset]] = {
     **{name: {"sgmrl": _LINEAR} for name in PRESETS.keys() - {"bandit", "arms", "tabular"}},
     **{name: _ON_METAWORLD for name in PRESETS if name.startswith(("ml", "mt"))},
@@ -337,13 +352,9 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
             "bottleneck_weight": 0.0004,
         },
     },
-    "semicircle": {
-        "sgmrl": _LINEAR,
-        "rl2": _SEARCH | {"trial_episodes": 3},
-        "varibad": _BELIEF_IN_SEARCH,
-    },
-    "gridworld": {"sgmrl": _LINEAR, "rl2": _SEARCH, "varibad": _BELIEF_IN_SEARCH},
-    "dark-room": {"sgmrl": _LINEAR, "rl2": _SEARCH, "varibad": _BELIEF_IN_SEARCH},
+    "semicircle": {"sgmrl": _LINEAR, "rl2": _SEMICIRCLE, "varibad": _BELIEF | {"latent_size": 4}},
+    "gridworld": {"sgmrl": _LINEAR, "rl2": _SEARCH, "varibad": _BELIEF},
+    "dark-room": {"sgmrl": _LINEAR, "rl2": _DARK_ROOM, "varibad": _BELIEF},
     "bandit": {
         "cavia": {"inner_lr": 100.0, "hidden_sizes": (16,), "cg_steps": 10},
         "rl2": _RL2_ON_ARMS
@@ -364,6 +375,7 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
             "learning_rate": 0.005,
             "gae_lambda": 0.5,
             "entropy_weight": 0.01,
+            "context_steps": 10,
         }
     },
 }

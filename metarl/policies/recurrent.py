@@ -71,6 +71,7 @@ class BeliefPolicy(RecurrentPolicy):
         super().__init__(spec, **settings)
         size = 2 * self.settings.latent_size
         self.posterior = nn.Linear(self.state_size, size)
+        self.embedding.weight.data *= 3  # so that tanh mixes a reward with where it was paid
         # The noise of a belief that starts as wide as the prior drowns what its mean has to say.
         self.posterior.bias.data[size // 2 :] = -2
         self.belief_normalizer = ObservationNormalizer(size)

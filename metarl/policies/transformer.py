@@ -1,17 +1,19 @@
 """A causal transformer over a trial's steps, whose state is its cache of keys and values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 
 from metarl.inputs.settings import setting
-from metarl.policies.memory import MemoryPolicy, MemorySettings
+from metarl.policies.memory import MemoryPolicy, MemorySettings, Stepper
 from metarl.spec import EnvSpec
 
-HEADS, FREQUENCIES = 4, 8
+HEADS, FREQUENCIES = 2, 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,10 +48,38 @@ class TransformerPolicy(MemoryPolicy):
         nn.init.zeros_(self.clock.weight)  # or the time would drown a step's content at first
 
     def remember(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        length, window = inputs.shape[1], self.window
-        count, caches = state[:, :1], state[:, 1:].unflatten(1, (len(self.blocks), window, -1))
+        count, caches = self._unpacked(state)
+        features, caches = self._attend(inputs, count, caches)
+        filled = [pad(x, (0, 0, self.window - x.shape[1], 0)).flatten(1) for x in caches]
+        return features, torch.cat([count + inputs.shape[1], *filled], 1)
+
+    def stepper(self) -> Stepper:
+        """It holds the caches itself, since packing them at each step would take longest."""
+        if type(self) is not TransformerPolicy:  # a subclass may compute otherwise
+            return super().stepper()
+        held: list[Any] = []
+
+        @torch.inference_mode()
+        def step(inputs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            count, caches = held or self._unpacked(torch.from_numpy(state))
+            features, caches = self._attend(torch.from_numpy(inputs)[:, None], count, caches)
+            held[:] = count + 1, caches
+            return features[:, 0].numpy(), state
+
+        return step
+
+    def _unpacked(self, state: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+        """The (K, 1) steps so far, and each layer's (K, C, 2H) cache, as far as any row has one."""
+        count, window = state[:, :1], self.window
         # An exported program's shapes cannot depend on its data.
-        cached = window if torch.compiler.is_exporting() else min(window, int(count.max()))
+        empty = 0 if torch.compiler.is_exporting() else max(0, window - int(count.max()))
+        caches = state[:, 1:].unflatten(1, (len(self.blocks), window, -1))
+        return count, caches[:, :, empty:].unbind(1)
+
+    def _attend(
+        self, inputs: Tensor, count: Tensor, caches: Sequence[Tensor]
+    ) -> tuple[Tensor, Sequence[Tensor]]:
+        length, cached, window = inputs.shape[1], caches[0].shape[1], self.window
         times = torch.arange(-cached, length, dtype=inputs.dtype, device=inputs.device)
         angles = (count + times[cached:])[..., None] * _powers(0.5, FREQUENCIES, inputs)
         embedded = self.embedding(inputs).tanh()
@@ -57,16 +87,16 @@ class TransformerPolicy(MemoryPolicy):
 
         # Each head discounts a step by its age, at a rate of its own (Press et al., 2022).
         ages = times[cached:, None] - times
-        bias = -ages * _powers(0.25, HEADS, inputs)[None, :, None, None]
+        bias = -ages * _powers(2 ** (-8 / HEADS), HEADS, inputs)[None, :, None, None]
         bias = bias.masked_fill((ages < 0) | (ages > window), -torch.inf)
         if cached:
             bias = torch.where((count + times < 0)[:, None, None], -torch.inf, bias)
 
-        kept = [count + length]
-        for block, cache in zip(self.blocks, caches.unbind(1), strict=True):
-            stream, added = block(stream, cache[:, window - cached :], bias)
-            kept += [cache[:, length:].flatten(1), added[:, -window:].flatten(1)]
-        return torch.cat([embedded, self.norm(stream)], -1), torch.cat(kept, 1)
+        kept = []
+        for block, cache in zip(self.blocks, caches, strict=True):
+            stream, longer = block(stream, cache, bias)
+            kept.append(longer[:, -window:])
+        return torch.cat([embedded, self.norm(stream)], -1), kept
 
 
 class _Block(nn.Module):
@@ -80,14 +110,14 @@ class _Block(nn.Module):
         self.mlp = nn.Sequential(nn.LayerNorm(width), *layers)
 
     def forward(self, stream: Tensor, cache: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-        """(K, T, H) after (K, C, 2H) keys and values. Also returns the T steps' own."""
+        """(K, T, H) after (K, C, 2H) keys and values. Also returns those with the T steps' own."""
         normed = self.norm(stream)
-        added = self.key_value(normed)
-        parts = self.query(normed), *torch.cat([cache, added], 1).chunk(2, -1)
+        cache = torch.cat([cache, self.key_value(normed)], 1)
+        parts = self.query(normed), *cache.chunk(2, -1)
         query, keys, values = (x.unflatten(-1, (HEADS, -1)).transpose(1, 2) for x in parts)
         attended = scaled_dot_product_attention(query, keys, values, bias)
         stream = stream + self.merge(attended.transpose(1, 2).flatten(2))
-        return stream + self.mlp(stream), added
+        return stream + self.mlp(stream), cache
 
 
 def _powers(base: float, count: int, like: Tensor) -> Tensor:

@@ -147,17 +147,17 @@ class RL2(MetaAlgorithm):
                 loss, columns = self.loss(Steps(*(x[rows] for x in steps)))
                 descend(self.optimizer, loss)
                 figures.append(columns)
-        self.decay_learning_rate()
+        self.decay(self.optimizer, self.settings.learning_rate)
         for trials in groups:
             self.policy.reward_normalizer.update(trials.joined.rewards[:, None])
             for task in trials.joined.by_task(trials.shape[0]):  # an outlier is judged by its task
                 self.policy.observe(task.observations)
         return mean_columns("RL2", figures)
 
-    def decay_learning_rate(self) -> None:
+    def decay(self, optimizer: torch.optim.Optimizer, rate: float) -> None:
         """From rate / (1 + decay · i) to the next i. Adam's state holds it, so a resume goes on."""
-        for group in self.optimizer.param_groups:
-            share = group["lr"] / self.settings.learning_rate
+        for group in optimizer.param_groups:
+            share = group["lr"] / rate
             group["lr"] /= 1 + self.settings.learning_rate_decay * share
 
     def loss(self, steps: Steps) -> tuple[Tensor, dict[str, float]]:

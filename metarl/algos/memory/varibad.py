@@ -21,7 +21,8 @@ from metarl.policies.normalizer import ObservationNormalizer
 from metarl.sampling.mapper import single_threaded
 
 WIDTH, BASIS = 64, 32  # of the hidden layers, and of a decoder's last one
-MOST_BELIEFS = 64  # of a trial that an update decodes, so that its cost is linear in the length
+WAVE_SCALE = 2.5  # the first spread of their phases, in radians, over standardised inputs
+MOST_BELIEFS = 16  # of a trial that an update decodes, so that its cost is linear in the length
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +31,9 @@ class VariBADSettings(RL2Settings):
 
     belief_updates: int = setting(8, "Adam steps on the ELBO in an iteration", least=1)
     belief_trials: int = setting(32, "trials in each of those steps", least=1)
-    belief_learning_rate: float = setting(3e-3, "their step size", above=0)
+    belief_learning_rate: float = setting(
+        3e-3, "their step size, which decays as PPO's does", above=0
+    )
     belief_kl_weight: float = setting(0.1, "weight of the KL from each belief to the last", least=0)
     decode_transitions: bool = setting(
         True, "predict next observations too, which tasks that differ in their dynamics need"
@@ -58,7 +61,9 @@ class VariBAD(RL2):
         super().__init__(policy, **settings)
         seen, latent = policy.spec.observation_size, policy.settings.latent_size
         given = seen + policy.spec.action_size
-        self.reward_decoder = Decoder(given + seen, latent, 1)
+        self.reward_decoder = Decoder(
+            seen + given * (not self.settings.reward_from_state), latent, 1
+        )
         self.transition_decoder = Decoder(given, latent, seen)
         self.change_scale = ObservationNormalizer(seen, policy.settings.ignore_observations)
         decoders = nn.ModuleList([self.reward_decoder, self.transition_decoder, self.change_scale])
@@ -85,6 +90,7 @@ class VariBAD(RL2):
             errors = terms["RewardLoss"] + terms.get("TransitionLoss", 0)
             descend(self.belief_optimizer, errors + settings.belief_kl_weight * terms["KL"])
             figures.append({name: term.item() for name, term in terms.items()})
+        self.decay(self.belief_optimizer, settings.belief_learning_rate)
         with torch.no_grad():
             some = latest.some(settings.belief_trials)
             self.policy.belief_normalizer.update(self.beliefs(some)[some.joined.mask])
@@ -122,12 +128,11 @@ class VariBAD(RL2):
         before, after = map(policy.standardised, (trials.observations, trials.next_observations))
         actions = policy.encoded(trials.actions).to(before)
         rewards = policy.reward_normalizer(trials.rewards.to(before)[:, None])
-        way = torch.cat([before, actions], 1)
-        step = [way * (not self.settings.reward_from_state), after]
+        step = [after] if self.settings.reward_from_state else [before, actions, after]
         terms["RewardLoss"] = error(self.reward_decoder, step, rewards)
         if self.settings.decode_transitions:
             changes = self.change_scale(trials.next_observations - trials.observations)
-            terms["TransitionLoss"] = error(self.transition_decoder, [way], changes)
+            terms["TransitionLoss"] = error(self.transition_decoder, [before, actions], changes)
         return {name: term / joined.n_steps for name, term in terms.items()}
 
     def inputs_to_replay(self, inputs: Tensor, features: Tensor) -> Tensor:
@@ -138,7 +143,7 @@ class VariBAD(RL2):
         return steps.inputs
 
     def new_critic(self) -> nn.Module:
-        return _mlp(self.policy.feature_size, 1)
+        return _mlp(nn.Linear(self.policy.feature_size, WIDTH), nn.ReLU(), outputs=1)
 
     def start_from(self, state: dict[str, Any]) -> None:
         super().start_from(state)
@@ -154,12 +159,25 @@ class Decoder(nn.Module):
 
     def __init__(self, inputs: int, latent: int, outputs: int) -> None:
         super().__init__()
-        self.basis, self.weights = _mlp(inputs, BASIS), _mlp(latent, outputs * BASIS)
+        self.basis = _mlp(_Waves(inputs), outputs=BASIS)
+        self.weights = _mlp(_Waves(latent), outputs=outputs * BASIS)
 
     def forward(self, steps: Tensor, tasks: Tensor) -> Tensor:
         """(K, T, I) steps and (K, E, M) tasks to (K, T, E, outputs) predictions."""
         weights = self.weights(tasks).view(len(tasks), -1, BASIS)
         return (self.basis(steps) @ weights.mT).unflatten(2, (tasks.shape[1], -1))
+
+
+class _Waves(nn.Linear):
+    """A first layer of sines, which learns a sparse reward's narrow peaks sooner than ReLUs do."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__(inputs, WIDTH)
+        nn.init.normal_(self.weight, std=WAVE_SCALE / inputs**0.5)
+        nn.init.uniform_(self.bias, -torch.pi, torch.pi)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input).sin()
 
 
 def gaussian_kl(first: Tensor, second: Tensor) -> Tensor:
@@ -169,6 +187,5 @@ def gaussian_kl(first: Tensor, second: Tensor) -> Tensor:
     return (((2 * log_ratio).expm1() + gap.square()) / 2 - log_ratio).sum(-1)
 
 
-def _mlp(inputs: int, outputs: int) -> nn.Module:
-    hidden = nn.Linear(inputs, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()
-    return nn.Sequential(*hidden, nn.Linear(WIDTH, outputs))
+def _mlp(*first: nn.Module, outputs: int) -> nn.Module:
+    return nn.Sequential(*first, nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, outputs))
