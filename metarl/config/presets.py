@@ -257,16 +257,16 @@ _SEARCH: Preset = {
     "memory_size": 64,
     "normalize_observations": True,
     "learning_rate": 0.005,
-    "learning_rate_decay": 0.02,
+    "learning_rate_decay": 0.015,
     "minibatches": 4,
     "shared_scale": True,
-    "discount": 0.95,
+    "discount": 0.97,
     "gae_lambda": 0.9,
-    "entropy_weight": 0.05,
+    "entropy_weight": 0.04,
     "evaluate_every": 50,
 }
 _DARK_ROOM = _SEARCH | {
-    "memory_size": 32,
+    "iterations": 200,
     "learning_rate_decay": 0.01,
     "learning_rate": 0.004,
     "epochs": 3,
@@ -275,9 +275,9 @@ _DARK_ROOM = _SEARCH | {
     "entropy_weight": 0.02,
 }
 _SEMICIRCLE = _SEARCH | {
+    "iterations": 200,
     "trial_episodes": 3,
     "learning_rate_decay": 0.01,
-    "discount": 0.97,
     "entropy_weight": 0.01,  # without it, the search shrinks to a part of the arc
 }
 _BELIEF: Preset = {"reward_from_state": True, "belief_updates": 6, "belief_learning_rate": 0.005}

@@ -32,7 +32,6 @@ Stepper = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 class MemorySettings(PolicySettings):
     """A policy with memory."""
 
-    memory_size: int = setting(128, "units of the GRU, or the transformer's width", least=1)
     reward_changes: bool = setting(
         False, "also feed it each reward's change, which shows the way up a dense reward"
     )
@@ -53,6 +52,7 @@ class MemoryPolicy(Policy):
     """
 
     settings_class: ClassVar[type[MemorySettings]] = MemorySettings
+    critic_size = 64  # hidden units of RL²'s critic, which reads the features too
 
     def __init__(self, spec: EnvSpec, **settings: Any) -> None:
         super().__init__(spec, **settings)

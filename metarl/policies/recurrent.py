@@ -1,7 +1,7 @@
 """Policies on a GRU: RL²'s, and VariBAD's."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -14,12 +14,21 @@ from metarl.policies.normalizer import ObservationNormalizer
 from metarl.spec import EnvSpec
 
 
+@dataclass(frozen=True, kw_only=True)
+class RecurrentSettings(MemorySettings):
+    """The GRU."""
+
+    memory_size: int = setting(128, "units of the GRU", least=1)
+
+
 class RecurrentPolicy(MemoryPolicy):
     """An MLP on the GRU's input and its state (Duan et al., 2016, section 2.3)."""
 
+    settings_class: ClassVar[type[RecurrentSettings]] = RecurrentSettings
+
     def __init__(self, spec: EnvSpec, **settings: Any) -> None:
         super().__init__(spec, **settings)
-        size = self.settings.memory_size
+        size = self.critic_size = self.settings.memory_size
         self.embedding = nn.Linear(self.input_size, size)
         self.gru = nn.GRU(size, size, batch_first=True)
         self.add_head(2 * size, size)
@@ -53,7 +62,7 @@ class RecurrentPolicy(MemoryPolicy):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BeliefSettings(MemorySettings):
+class BeliefSettings(RecurrentSettings):
     """The policy of varibad."""
 
     latent_size: int = setting(8, "length of the vector that stands for the task", least=1)

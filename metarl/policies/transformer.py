@@ -20,7 +20,7 @@ HEADS, FREQUENCIES = 2, 8
 class TransformerSettings(MemorySettings):
     """The transformer."""
 
-    memory_size: int = setting(32, "units of the GRU, or the transformer's width", least=1)
+    transformer_width: int = setting(32, "numbers that stand for a step", least=1)
     layers: int = setting(2, "layers of attention", least=1, most=1000)
     context_steps: int | None = setting(
         None, "earlier steps that a layer attends to: by default 4 episodes, up to 256", least=1
@@ -37,7 +37,7 @@ class TransformerPolicy(MemoryPolicy):
 
     def __init__(self, spec: EnvSpec, **settings: Any) -> None:
         super().__init__(spec, **settings)
-        width, layers = HEADS * -(-self.settings.memory_size // HEADS), self.settings.layers
+        width, layers = HEADS * -(-self.settings.transformer_width // HEADS), self.settings.layers
         self.window = self.settings.context_steps or min(4 * spec.max_episode_length, 256)
         self.embedding = nn.Linear(self.input_size, width)
         self.clock = nn.Linear(2 * FREQUENCIES, width, bias=False)

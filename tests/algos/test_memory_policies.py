@@ -45,10 +45,9 @@ KINDS = [RecurrentPolicy, TransformerPolicy, BeliefPolicy, Tally, Doubled]
 
 def build(kind, family, **settings):
     set_seed(0)
-    settings |= {"context_steps": 5} if kind is TransformerPolicy else {}
-    policy = kind(
-        family.spec, memory_size=6, hidden_sizes=(4,), normalize_observations=True, **settings
-    )
+    sizes = {"memory_size": 6, "transformer_width": 6, "context_steps": 5}
+    settings |= {k: v for k, v in sizes.items() if k in kind.settings_class.kinds()}
+    policy = kind(family.spec, hidden_sizes=(4,), normalize_observations=True, **settings)
     for parameter in policy.parameters():  # some start at zero, and would hide a fault
         parameter.data += 0.3 * torch.randn_like(parameter)
     algo = (VariBAD if kind is BeliefPolicy else RL2)(policy, epochs=1, minibatches=1)

@@ -109,7 +109,7 @@ class RL2(MetaAlgorithm):
 
     def new_critic(self) -> nn.Module:
         """From the policy's (N, F) features to (N, 1) standardised values."""
-        features, size = self.policy.feature_size, self.policy.settings.memory_size
+        features, size = self.policy.feature_size, self.policy.critic_size
         return nn.Sequential(nn.Linear(features, size), nn.Tanh(), nn.Linear(size, 1))
 
     def agent(self) -> MemoryAgent:
