@@ -106,9 +106,10 @@ def test_the_commands_lead_from_an_environment_through_a_killed_sweep_to_a_paper
     (tmp_path / "throw.py").write_text(python_blocks(page)[0], encoding="utf-8")
     (block,) = re.findall(r"^```sh\n(.*?)^```", read(page), re.DOTALL | re.MULTILINE)
     commands = [shlex.split(line, comments=True)[1:] for line in block.splitlines()]
-    small = [*TINY.split(), "--seed", "1,2", "--test-goals", "1", "--hidden-sizes", "4"]
-    small += ["--algo", "sgmrl,rl2"]
-    with python("-m", "metarl", *commands[0], *small, cwd=tmp_path) as process:
+    small = TINY.replace("--episodes-per-task 3", "--seed 1,2 --test-goals 1 --hidden-sizes 4")
+    commands[0] += [*small.split(), "--algo", "sgmrl"]
+    commands[1] += small.split()
+    with python("-m", "metarl", *commands[0], cwd=tmp_path) as process:
         wait_until(lambda: any(tmp_path.rglob("checkpoint.pt")))
         process.kill()
     assert len(list(tmp_path.rglob("evaluation.json"))) < 4
@@ -116,6 +117,8 @@ def test_the_commands_lead_from_an_environment_through_a_killed_sweep_to_a_paper
         pass
     assert process.returncode == 0, process.output
     assert len(list(tmp_path.rglob("evaluation*.json"))) == 4 * 3
+    logs = (csv.DictReader(read(log).splitlines()) for log in tmp_path.rglob("progress.csv"))
+    assert len({next(log)["TotalEnvSteps"] for log in logs}) == 1
     table = read(tmp_path / "table.tex")
     rows = re.findall(r"(?m)^(\w+) & (\w+) & 2 & \d+(?: & \S*\d\S*){4} ", re.sub("[{}]", "", table))
     assert rows == [(algo, tasks) for tasks in ("test", "heavy") for algo in ("rl2", "sgmrl")]

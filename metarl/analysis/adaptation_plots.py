@@ -28,6 +28,7 @@ from metarl.scoring.columns import JSON_KEYS, MEASURES, SPLITS
 PANELS = [f"{x}-{y.lower()}" for x in ("adaptation", "tasks") for y in MEASURES.values()]
 _MOST_PARAMETERS, _MOST_UNASKED = 8, 2
 _BINS = 8
+_SAME_RANGE = 0.05  # of its width: a range is known only from draws
 _MARKERS = "osD^vP*<>"
 _WRONG: dict[str, Any] = {"marker": "x", "ms": 8, "mew": 1.8, "ls": "none"}
 _TRAINING: dict[str, Any] = {"color": "0.9", "lw": 0, "zorder": 0}
@@ -126,7 +127,7 @@ def _draw_tasks(
     *,
     measure: str,
     parameter: str,
-    trained: dict[str, list[float]],
+    trained: dict[tuple[str, str], list[float]],
 ) -> Key:
     """A dot for each task of each seed, and a line through the means of equally full bins."""
     for cohort in (cohort for cohort in shown if parameter in _points(cohort)):
@@ -139,9 +140,15 @@ def _draw_tasks(
         axes.scatter(x, y, s=6, color=style(cohort)["color"], alpha=0.2, lw=0)
         axes.plot(*([values[m].mean() for m in members] for values in (x, y)), **style(cohort))
     _label(axes, measure, "after adaptation, by task", parameter)
-    if parameter not in trained:
+    ends = {style(c)["color"]: trained.get((c.label, parameter)) for c in shown}
+    if not (spans := {color: (min(x), max(x)) for color, x in ends.items() if x}):
         return []
-    axes.axvspan(min(trained[parameter]), max(trained[parameter]), **_TRAINING)
+    hull = np.min([*spans.values()]), np.max([*spans.values()])
+    if np.allclose([*spans.values()], hull, rtol=0, atol=_SAME_RANGE * np.ptp(hull)):
+        axes.axvspan(*hull, **_TRAINING)
+    else:
+        for color, span in spans.items():
+            axes.axvspan(*span, **_TRAINING | {"color": color, "alpha": 0.12})
     return [("training range", Patch(**_TRAINING))]
 
 
@@ -157,13 +164,13 @@ def _points(cohort: Cohort, measure: str = "AverageReturn") -> dict[str, list[tu
     return {k: pairs for k, pairs in points.items() if is_shifted or len({x for x, _ in pairs}) > 1}
 
 
-def _training_ranges(found: Sequence[Cohort]) -> dict[str, list[float]]:
-    """The ends of each parameter's range in each run. A shifted environment cannot tell them."""
-    ends: dict[str, list[float]] = defaultdict(list)
-    for result in (result for cohort in found for result in cohort.results):
+def _training_ranges(found: Sequence[Cohort]) -> dict[tuple[str, str], list[float]]:
+    """By group and parameter, each run's ends. A shifted environment cannot tell them."""
+    ends: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for label, result in ((c.label, result) for c in found for result in c.results):
         own = result if result.saved.get("training_range") else read_result(result.run, "test")
         for name, both in (own.saved.get("training_range", {}) if own else {}).items():
-            ends[name] += both
+            ends[label, name] += both
     return dict(ends)
 
 

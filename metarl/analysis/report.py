@@ -101,10 +101,11 @@ class Section:
         self.tables(everything=True)
         return self._estimates
 
-    def notes(self, *, everything: bool) -> list[str]:
+    def notes(self, *, everything: bool, for_paper: bool = False) -> list[str]:
         """How the tests were scored, and their caveats. Each names its groups, unless it is all."""
         whose: dict[str, dict[str, None]] = defaultdict(dict)
         shown = self._cohorts if everything else self._main
+        shown = [*shown, *(self._curves if everything or not for_paper else ())]
         for cohort in shown:
             protocol, texts = cohort.protocol, self._caveats_of(cohort)
             if protocol.scoring and cohort.split != "train":

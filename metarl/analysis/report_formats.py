@@ -94,7 +94,7 @@ def as_latex(report: Report) -> str:
     """Floats to `\\input` into a document that loads booktabs."""
     blocks = [r"% Needs \usepackage{booktabs} and \usepackage[T1]{fontenc}."]
     for section in report.sections:
-        notes = [*section.notes(everything=report.all_tables), _EPISODES]
+        notes = [*section.notes(everything=report.all_tables, for_paper=True), _EPISODES]
         for table in section.tables(everything=report.all_tables, for_paper=True):
             title = f"{section.benchmark}: {table.title}."
             blocks.append(

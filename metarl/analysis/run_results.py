@@ -3,7 +3,7 @@
 A run's figures come from its saved evaluation, or else from the last row that measured it.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -178,8 +178,9 @@ def foremost(found: Sequence[Cohort]) -> list[Cohort]:
 
 
 def with_curves(found: Sequence[Cohort], names: Sequence[str]) -> list[Cohort]:
-    """Whose curves to show: those named, or each group's own, or else that of its final test."""
-    own = [cohort for cohort in found if cohort.evaluation == CURVE]
+    """Whose curves to show: those named, one that a whole group has, or its final test's."""
+    seeds = Counter(cohort.label for cohort in foremost(found) for _ in cohort.results)
+    own = [c for c in found if c.evaluation == CURVE and len(c.results) >= seeds[c.label]]
     rest = [c for c in foremost(found) if all(c.label != other.label for other in own)]
     chosen = [c for c in found if c.evaluation in names] if names else [*own, *rest]
     return chosen if names or any(len(cohort.curve()) > 2 for cohort in chosen) or own else []

@@ -66,7 +66,7 @@ class LoggedRun:
                 settings |= {f"{name}.{key}": _json(item) for key, item in value.items()}
             elif name not in {"algo", *_INCIDENTAL, *self.config.unused}:
                 settings[name] = _text(value)
-        return settings
+        return settings | ({"env": self.config.env_digest} if self.config.env_digest else {})
 
 
 # Benchmark, then label, then runs by seed.
@@ -191,7 +191,7 @@ def _telling_settings(runs: Sequence[LoggedRun], always: Sequence[str]) -> list[
 
 
 def _is_argument(name: str) -> bool:
-    return "_args." in name
+    return "_args." in name or name == "env"
 
 
 def _json(value: Any) -> str:

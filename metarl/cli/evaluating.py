@@ -16,7 +16,7 @@ _BEST_HELP = "use the weights that scored highest on val"
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "evaluate", evaluate)
     _add_adaptation_flags(parser)
-    episodes = "episodes per adaptation step; several give an adaptation curve, which is kept"
+    episodes = "episodes per adaptation step; several give an adaptation curve"
     parser.add_argument("--episodes", type=counts, metavar="N,N", help=episodes)
     for flag, text in {
         "--goals": "tasks per class, or repeats of each of --tasks",
@@ -37,7 +37,7 @@ def add_commands(commands: Any) -> None:
     add = parser.add_argument_group("keeping the result beside each run").add_argument
     add("--name", help="for `metarl report` and `plot`, which gather it over seeds")
     add("--save", action="store_true", help="as the run's own test of this split")
-    add("--replace", action="store_true", help="in place of another test of these weights")
+    add("--replace", action="store_true", help="in place of another test under that name")
 
     parser = add_command(commands, "video", video)
     _add_adaptation_flags(parser)

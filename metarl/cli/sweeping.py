@@ -53,12 +53,22 @@ def _add_swept_settings(parser: Parser, arguments: Sequence[str]) -> None:
 
 
 def _grid(flags: Mapping[str, Any], file: Path | None) -> dict[str, list[Any]]:
-    from metarl.config.resolving import BUILT_IN
+    from metarl.config.resolving import BUILT_IN, is_set_foreign
 
     groups = [*BUILT_IN, *_groups(flags, file)]
     kinds = {name: kind for group in groups for name, kind in group.kinds().items()}
     grid = _read_grid(file, kinds) if file else {}
-    return grid | {name: _split(text, kinds[name]) for name, text in flags.items()}
+    given = {name: _split(text, kinds[name]) for name, text in flags.items()}
+    single = {name: values[0] for name, values in grid.items() if len(values) == 1}
+    foreign = [is_set_foreign(single, algo) for algo in given.get("algo", ())]
+    if any(foreign) and "training_tasks" not in given:
+        if not all(foreign):
+            raise UsageError(
+                f"{file} has PEARL's training_tasks: give --training-tasks to train every method "
+                "on that set, or sweep PEARL by itself"
+            )
+        del grid["training_tasks"]
+    return grid | given
 
 
 def _groups(flags: Mapping[str, Any], file: Path | None) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 from metarl.algos import ALGORITHMS, MetaAlgorithm, find_algorithm
 from metarl.algos.registry import algorithm_name
 from metarl.config.schema import Config, RunSettings
-from metarl.envs.base import Task, TaskFamily
+from metarl.envs.base import TaskFamily
 from metarl.envs.registry import family_settings, make_family, own_arguments
 from metarl.envs.revealed import RevealedTasks
 from metarl.errors import UsageError, unknown_choice
@@ -25,7 +25,7 @@ from metarl.policies import (
     SquashedPolicy,
     TransformerPolicy,
 )
-from metarl.seeding import Stream, generator, set_seed
+from metarl.seeding import set_seed
 from metarl.spec import EnvSpec
 from metarl.views import View
 
@@ -37,7 +37,7 @@ POLICIES: dict[str, Any] = {
     "transformer": TransformerPolicy,
     "belief": BeliefPolicy,
 }
-_RESERVED = ("format", "unused", "parts", "config", "out", "help", "command")
+_RESERVED = ("format", "unused", "env_digest", "parts", "config", "out", "help", "command")
 
 
 def find_policy(name: str) -> type[Policy]:
@@ -135,11 +135,6 @@ def settled(config: Config, algo: Any, family: TaskFamily) -> Config:
     if config.val_goals is None:
         values["val_goals"] = config.test_goals if "val" in family.splits else 0
     return Config.from_mapping(values | {"unused": sorted(unused_settings(algo))})
-
-
-def fixed_tasks(family: TaskFamily, seed: int, count: int | None) -> list[Task]:
-    """Training tasks that are the same in every iteration and for every method, if any."""
-    return family.sample_tasks(count, generator((seed, Stream.FIXED_TASKS))) if count else []
 
 
 def settings_of(part: Any) -> dict[str, Any]:

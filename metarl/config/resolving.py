@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from metarl.algos import ALGORITHMS, MetaAlgorithm, find_algorithm
+from metarl.algos.pearl.pearl import PEARL
 from metarl.config.building import POLICIES, find_policy, settings_groups, unused_settings
 from metarl.config.describing import named, stand_ins
 from metarl.config.migrations import migrate_config
@@ -68,6 +69,8 @@ def given_settings(flags: Mapping[str, Any], config_file: Path | None = None) ->
         values = stored_settings(values)
         for choice, names in _BOUND_TO.items():
             if values.get(choice) not in (None, flags.get(choice, values.get(choice))):
+                if choice == "algo" and is_set_foreign(values, flags["algo"]):
+                    del values["training_tasks"]
                 if choice != "benchmark" and ":" in str(values[choice]):
                     values = {k: v for k, v in values.items() if k in _known(values | dict(flags))}
                 values = {k: v for k, v in values.items() if k not in {*names, choice}}
@@ -88,7 +91,15 @@ def stored_settings(content: Any) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise UsageError('expected one JSON object, such as {"iterations": 10}')
     values = _without_open_set(migrate_config(content))
-    return {k: v for k, v in values.items() if k not in ("format", "unused")}
+    return {k: v for k, v in values.items() if k not in ("format", "unused", "env_digest")}
+
+
+def is_set_foreign(stored: Mapping[str, Any], algo: Any) -> bool:
+    """Whether a file has `training_tasks` only because PEARL needs them, and `algo` is another."""
+    is_pearls = "training_tasks" in stored and (
+        stored.get("algo") == "pearl" or "pearl_revision" in stored
+    )
+    return is_pearls and not issubclass(classes_of({"algo": algo})[0], PEARL)
 
 
 def classes_of(chosen: Mapping[str, Any]) -> tuple[Any, Any]:

@@ -91,6 +91,7 @@ class Config(RunSettings):
 
     parts: Mapping[str, Any] = field(default_factory=dict)  # the algorithm's and the policy's
     unused: tuple[str, ...] = ()  # the settings without effect in this run
+    env_digest: str | None = None  # of an environment that these settings cannot build
 
     @classmethod
     @functools.cache
@@ -101,7 +102,7 @@ class Config(RunSettings):
     def from_mapping(cls, values: Mapping[str, Any]) -> Self:
         parts = {k: tuple(v) if isinstance(v, list) else v for k, v in values.items()}
         own: dict[str, Any] = {
-            name: parts.pop(name) for name in [*cls.kinds(), "unused"] if name in parts
+            k: parts.pop(k) for k in [*cls.kinds(), "unused", "env_digest"] if k in parts
         }
         parts.pop("format", None)
         return cls(**own, parts=parts)
@@ -126,7 +127,8 @@ class Config(RunSettings):
 
     def stored(self) -> dict[str, Any]:
         """What `config.json` and a checkpoint hold."""
-        return {"format": VERSION, **self.as_dict(), "unused": list(self.unused)}
+        digest = {"env_digest": self.env_digest} if self.env_digest else {}
+        return {"format": VERSION, **self.as_dict(), "unused": list(self.unused), **digest}
 
 
 def differences(

@@ -7,8 +7,8 @@ from typing import Any
 from tqdm import tqdm
 
 from metarl.algos import MetaAlgorithm
-from metarl.config.building import fixed_tasks
 from metarl.config.schema import Config
+from metarl.config.training_set import plain_draw, training_set
 from metarl.envs.base import Split, Task, TaskFamily
 from metarl.envs.repeatability import fingerprints
 from metarl.envs.revealed import CAVEAT
@@ -23,7 +23,9 @@ from metarl.seeding import Stream, generator
 _MOST_SURVEYED = 4096
 _MOST_IN_SHORT_CURVE = 1000  # tasks: it can triple the time of a test
 # Arguments of `load_run` and of `evaluate` that change no result, or that only stand in for names.
-_NOT_CHANGES = ("workers", "memory_gb", "env", "algo", "policy", "view")
+_NOT_CHANGES = ("workers", "memory_gb", "algo", "policy", "view")
+# After these changes, the environment cannot tell which tasks the run trained on.
+OTHER_TASKS = {"benchmark", "env", "env_args", "goal_seed"}
 
 
 def final_test(
@@ -47,8 +49,10 @@ def final_test(
     """
     stream, changes = (seed, Stream.EVALUATION), dict(changes or {})
     steps = algo.settings.inner_steps if steps is None else steps
+    is_shifted = bool(changes.keys() & OTHER_TASKS)
+    fixed = [] if is_shifted else training_set(family, config, algo)
     tasks = tasks or evaluator.draw_tasks(
-        family, stream, evaluator.settings.final_test_goals, split
+        family, stream, evaluator.settings.final_test_goals, split, fixed
     )
     if curve is None:
         curve = evaluator.short_curve(algo, steps) if len(tasks) <= _MOST_IN_SHORT_CURVE else []
@@ -70,9 +74,12 @@ def final_test(
         )
         if tries == episodes:
             caveats.append("No episode is left for the method's own adaptation step.")
-    trained_on = []  # which another environment cannot tell
-    if not changes.keys() & {"benchmark", "env_args", "goal_seed"}:
-        fixed = fixed_tasks(family, config.seed, config.training_tasks)
+    trial = getattr(algo.settings, "trial_episodes", None)
+    if trial and result.steps * episodes >= trial:
+        caveats.append(f"Scores after episode {trial} lie beyond the trials that it trained on.")
+    trained_on = []
+    if not is_shifted:
+        fixed = fixed or plain_draw(family, config.seed, config.training_tasks)
         trained_on = fixed or _training_draws(family, algo.settings.meta_batch_size, iterations)
         seen = set(fingerprints(trained_on))
         known = [key in seen for key in fingerprints(tasks)]

@@ -9,6 +9,7 @@ import numpy as np
 
 from metarl.algos import MetaAlgorithm
 from metarl.config.schema import MetaTestSettings
+from metarl.config.training_set import drawn_apart
 from metarl.envs.base import Split, Task, TaskFamily
 from metarl.errors import UsageError, note
 from metarl.inputs.arguments import RemembersArguments
@@ -75,12 +76,20 @@ class MetaEvaluator(RemembersArguments):
         return self.settings.evaluate_every > 0 and iteration % self.settings.evaluate_every == 0
 
     def draw_tasks(
-        self, family: TaskFamily, seed: Seed, goals: int, split: Split = "test"
+        self,
+        family: TaskFamily,
+        seed: Seed,
+        goals: int,
+        split: Split = "test",
+        trained: Sequence[Task] = (),
     ) -> list[Task]:
+        """Test and val tasks keep apart from the `trained` ones."""
         is_ours = type(family.unwrapped).evaluation_tasks.__module__.startswith("metarl.")
         if split == "val" and not (is_ours or split in family.splits):  # it might give test tasks
             raise UsageError(f"{type(family).__name__} has no val split: add it to its `splits`")
-        return family.for_tests().evaluation_tasks(split, goals, family.split_rng(split, seed))
+        rng = family.split_rng(split, seed)
+        draw = partial(family.for_tests().evaluation_tasks, split, goals, rng)
+        return drawn_apart(draw, () if split == "train" else trained)
 
     def adaptation_episodes(self, algo: MetaAlgorithm) -> int:
         """For each step. By default an agent is tested as it was trained."""

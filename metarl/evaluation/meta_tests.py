@@ -1,11 +1,12 @@
 """The tests that a run makes of itself: on test and val tasks as it trains, and a final one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from metarl.algos import MetaAlgorithm
 from metarl.config.schema import Config
-from metarl.envs.base import TaskFamily
+from metarl.envs.base import Task, TaskFamily
 from metarl.evaluation.meta_evaluator import MetaEvaluator, MetaTestResult
 from metarl.sampling.mapper import TaskMapper
 from metarl.seeding import Stream
@@ -27,20 +28,25 @@ class MetaTests:
     evaluator: MetaEvaluator
     mapper: TaskMapper
     config: Config
+    trained: Sequence[Task] = ()  # a fixed set, which tests keep apart from
 
     def test_columns(self, iteration: int) -> dict[str, float]:
         """Log columns, if a test is due after this iteration."""
         if not self.evaluator.is_due(iteration):
             return {}
         seed = (self.config.seed, Stream.META_TEST, iteration)
-        tasks = self.evaluator.draw_tasks(self.family, seed, self.config.test_goals)
+        tasks = self.evaluator.draw_tasks(
+            self.family, seed, self.config.test_goals, "test", self.trained
+        )
         return self.evaluator.evaluate(self.algo, self.mapper, tasks, seed).columns()
 
     def validation(self) -> MetaTestResult:
         """The val split's scores, always on the same tasks."""
         assert self.config.val_goals
         seed = (self.config.seed, Stream.VALIDATION)
-        tasks = self.evaluator.draw_tasks(self.family, seed, self.config.val_goals, "val")
+        tasks = self.evaluator.draw_tasks(
+            self.family, seed, self.config.val_goals, "val", self.trained
+        )
         return self.evaluator.evaluate(self.algo, self.mapper, tasks, seed)
 
     def final(self, iterations: int) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """A run's last checkpoint, ready to adapt and evaluate."""
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from metarl.algos import MetaAlgorithm
 from metarl.config.schema import Config
+from metarl.config.training_set import training_set
 from metarl.envs.base import Split, Task, TaskFamily
 from metarl.errors import UsageError
 from metarl.evaluation.collected import read_episodes, require_drawn_by
@@ -15,7 +15,7 @@ from metarl.evaluation.memory import require_memory
 from metarl.evaluation.meta_evaluator import MetaEvaluator
 from metarl.inputs.settings import checked
 from metarl.policies import Policy
-from metarl.sampling.agent import Agent
+from metarl.sampling.agent import Agent, copied
 from metarl.sampling.choice import make_mapper, usable_cores
 from metarl.sampling.mapper import single_threaded
 from metarl.sampling.trials import Trial
@@ -47,8 +47,12 @@ class TrainedRun:
         self, split: Split = "test", *, goals: int = 1, seed: int | None = None
     ) -> list[Task]:
         """`goals` tasks of each class in a split."""
+        from metarl.evaluation.final_test import OTHER_TASKS, as_changes  # late: it loads SciPy
+
         _check_arguments(split, goals=goals, seed=seed)
-        return self.evaluator.draw_tasks(self.family, self.stream(seed), goals, split)
+        is_shifted = as_changes(self.changes).keys() & OTHER_TASKS
+        fixed = [] if is_shifted else training_set(self.family, self.config, self.algo)
+        return self.evaluator.draw_tasks(self.family, self.stream(seed), goals, split, fixed)
 
     def adapt(
         self,
@@ -74,7 +78,7 @@ class TrainedRun:
 
     def agent_from(self, *batches: Sequence[Mapping[str, Any]]) -> Agent:
         """The same as an agent."""
-        agent = copy.deepcopy(self.algo.agent())
+        agent = copied(self.algo.agent())
         agent.extra_step_scale = self.evaluator.settings.extra_step_scale
         with single_threaded():
             for episodes in batches:
@@ -84,11 +88,11 @@ class TrainedRun:
                     require_drawn_by(agent.policy, batch)
                 agent.observe(batch)
                 agent.adapt()
-        return copy.deepcopy(agent)
+        return copied(agent)
 
     def adapted_agent(self, task: Any, **options: int | None) -> Agent:
         """`adapt`, as an agent."""
-        return copy.deepcopy(self.trial(task, test_episodes=1, **options).agent)
+        return copied(self.trial(task, test_episodes=1, **options).agent)
 
     def sample(self, task: Any, **options: int | None) -> Any:
         """The algorithm's record of a `trial`. MAML's has each stage's parameters in `.phases`."""

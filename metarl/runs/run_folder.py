@@ -42,11 +42,11 @@ def evaluation_names(folder: Path) -> list[str]:
     return [path.stem.removeprefix("evaluation-") for path in folder.glob("evaluation-*.json")]
 
 
-def stored_evaluation(path: Path, iterations: int) -> dict[str, Any] | None:
-    """The summary in a file, if it scores the weights after so many iterations."""
+def stored_evaluation(path: Path, iterations: int | None = None) -> dict[str, Any] | None:
+    """The summary in a file, if it scores the weights after so many iterations, or any."""
     with suppress(UsageError):
         summary = read_json(path)
-        if isinstance(summary, dict) and summary.get("iterations") == iterations:
+        if isinstance(summary, dict) and iterations in (None, summary.get("iterations")):
             return summary
     return None
 

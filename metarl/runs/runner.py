@@ -14,10 +14,12 @@ from typing import Any
 import numpy as np
 
 from metarl.algos import MetaAlgorithm, TrialSettings
-from metarl.config.building import fixed_tasks, matched, settled
+from metarl.config.building import matched, settled
 from metarl.config.describing import Obstacles, describe
 from metarl.config.presets import preset
 from metarl.config.schema import Config, MetaTestSettings, RunnerSettings
+from metarl.config.training_set import plain_draw, training_set
+from metarl.envs.adapters.digest import digest
 from metarl.envs.adapters.user import as_family
 from metarl.envs.base import Task, TaskFamily
 from metarl.envs.checking import check_before_training
@@ -134,6 +136,8 @@ class LocalRunner:
         config = self.config.changed(iterations=n_epochs)
         with taking_notes(self.early_notes.append):
             check_before_training(self.family, has_tests=config.evaluate_every > 0)
+            if "env" in self._obstacles:
+                config = config.changed(env_digest=digest(self.family))
         self.step_itr = self.total_env_steps = 0
         return self._run(config, None, callbacks)
 
@@ -157,9 +161,12 @@ class LocalRunner:
             config = self.config.changed(**run, **self.meta_evaluator.settings.as_dict())
             self.config = settled(config, self.algo, self.family)
             restoring.require_same_run(self.config, checkpoint)
+        if saved.env_digest and saved.env_digest != digest(self.family):
+            raise UsageError("the run was made with an environment that was set up differently")
         # After the weights have moved to the device: an optimizer puts its state where they are.
         restoring.load_state(self._stateful(), checkpoint.algorithm, "the checkpoint")
-        self.config = self.config.changed(iterations=restoring.shown_iterations(self.folder, saved))
+        total = restoring.shown_iterations(self.folder, saved)
+        self.config = self.config.changed(iterations=total, env_digest=saved.env_digest)
         self.step_itr, self.total_env_steps = checkpoint.iteration, checkpoint.total_env_steps
         self._restored = checkpoint
 
@@ -200,11 +207,19 @@ class LocalRunner:
         rng, fixed = generator(self._next_seed()), self._training_set
         if not fixed:
             return self.family.sample_tasks(count, rng)
-        return [fixed[index] for index in np.resize(rng.permutation(len(fixed)), count)]
+        tasks = [fixed[index] for index in np.resize(rng.permutation(len(fixed)), count)]
+        if view := self.family.spec.view:  # a frame is no part of the task, and is drawn afresh
+            return [
+                t if t.variation is None else replace(t, variation=view.training_variation(rng))
+                for t in tasks
+            ]
+        return tasks
 
     def fixed_tasks(self, count: int) -> list[Task]:
         """Training tasks that are the same in every iteration, and after a resume."""
-        return fixed_tasks(self.family, self.settings.seed, count)
+        if count == len(self._training_set):
+            return list(self._training_set)
+        return plain_draw(self.family, self.settings.seed, count)
 
     def run_trials(self, agent: Agent, tasks: Sequence[Task]) -> list[Trial]:
         """Let the agent adapt to each task, at the algorithm's batch sizes, and log the scores."""
@@ -261,7 +276,7 @@ class LocalRunner:
         self.config, self._restored = config, None
         self._callbacks, self._is_stopping = callbacks, False
         early_notes, self.early_notes = deque(self.early_notes, MOST_EARLY_NOTES), []
-        self._training_set = fixed_tasks(self.family, config.seed, config.training_tasks)
+        self._training_set = training_set(self.family, config, self.algo)
         self._best = restored.best if restored else None
         start = self._checkpoint(restored.progress if restored else "")
         machine = (self.cores, self.settings.ray_address, config.workers or usable_cores())
@@ -321,7 +336,8 @@ class LocalRunner:
 
     @property
     def _tests(self) -> MetaTests:
-        return MetaTests(self.algo, self.family, self.meta_evaluator, self._mapper, self.config)
+        parts = (self.algo, self.family, self.meta_evaluator, self._mapper, self.config)
+        return MetaTests(*parts, self._training_set)
 
     def _validate(self, iteration: int) -> bool:
         """Log the val split's scores if they are due. True for a new best."""

@@ -8,8 +8,12 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from metarl.algos import ALGORITHMS
 from metarl.config.describing import named, stand_ins
+from metarl.config.migrations import VERSION
 from metarl.config.schema import MACHINE, PARTS, Config, differences
+from metarl.envs.adapters.digest import digest
+from metarl.envs.adapters.user import as_family
 from metarl.errors import UsageError
 from metarl.inputs.importing import is_definition
 from metarl.inputs.json_files import read_json
@@ -55,6 +59,8 @@ def assign_folders(
             others.append(name)
         manifest[name] = settings
         folders.append(out / name)
+    for settings in (cell for cell in manifest.values() if "training_tasks" in cell):
+        settings["format"] = VERSION  # before it, this setting was PEARL's alone
     run_folder.write_json(out / MANIFEST, manifest)
     return folders
 
@@ -66,6 +72,9 @@ def read_manifest(path: Path) -> dict[str, dict[str, Any]]:
         for name, settings in manifest.items()
     ):
         raise UsageError(f"{path} is not what `metarl sweep` writes: choose another --out")
+    for cell in manifest.values():
+        if cell.pop("format", 2) == 2 and str(cell.get("algo")) in ALGORITHMS.keys() - {"pearl"}:
+            cell.pop("training_tasks", None)
     return manifest
 
 
@@ -76,7 +85,8 @@ def recorded(settings: Mapping[str, Any]) -> dict[str, Any]:
         if not is_definition(value):
             if part != "env":
                 raise UsageError(f"each run of a sweep needs its own {part}: give the class")
-            values["benchmark"] = f"<{values['benchmark']} instance>"
+            family = as_family(value, max_episode_length=settings.get("max_episode_length"))
+            values["benchmark"] = f"<{values['benchmark']} {digest(family)}>"
     return values
 
 
@@ -85,6 +95,8 @@ def require_run_of(settings: Mapping[str, Any], config: Config) -> None:
     settings, stored = recorded(settings), config.as_dict() | {"goal_seed": config.goals_seed}
     wanted = {k: v for k, v in settings.items() if k in stored and v is not None}
     found: dict[str, Any] = dict(stored)
+    if ":" in config.algo and config.training_tasks is None:  # format 2 gave a plug-in none
+        wanted.pop("training_tasks", None)
     for name, value in wanted.items():
         if isinstance(value, dict):  # a run omits arguments that are settings too
             found[name] = value | found[name]

@@ -75,7 +75,11 @@ def sweep(
     combinations = combinations_of(grid)
     totals = [resolve_config(settings).iterations for settings in combinations]  # refuses typos
     for key in grid.keys() & PARTS.values():
-        names = {id(v): recorded({key: v})[key] for v in grid[key] if stand_ins({key: v})}
+        names = {
+            id(v): recorded(combinations[0] | {key: v})[key]
+            for v in grid[key]
+            if stand_ins({key: v})
+        }
         if len(set(names.values())) < len(names):
             raise UsageError(
                 f"two values of {key} have one name, so their runs could not be told apart: "

@@ -50,4 +50,5 @@ def load_initial_weights(run: Config, algo: MetaAlgorithm, family: TaskFamily) -
     if view_name(family.spec) not in (config.view, "scaled" * is_unscaled):
         raise UsageError(f"--init-from {folder} needs --view {config.view}, as in that run")
     require_unseen_goals(family, config.benchmark, config.goals_seed)
-    load_state(algo, checkpoint.algorithm, f"--init-from {folder}", "start_from")
+    needed = f", which has --policy {config.policy}," * (config.policy != run.policy)
+    load_state(algo, checkpoint.algorithm, f"--init-from {folder}{needed}", "start_from")

@@ -1,8 +1,12 @@
 """What acts and adapts on a task: in a worker, in an evaluation or on a robot."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
+
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from metarl.episodes import EpisodeBatch
 from metarl.policies import Policy
@@ -70,3 +74,16 @@ class Agent(ABC):
     def adapt_all(cls, agents: Sequence[Self]) -> None:
         for agent in agents:
             agent.adapt()
+
+
+def copied(agent: Agent) -> Agent:
+    """A deep copy. A tensor that it kept from a step loses its graph, as on the way to a worker."""
+    with _WithoutGraphs():
+        return copy.deepcopy(agent)
+
+
+class _WithoutGraphs(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone().requires_grad_()
+        return func(*args, **kwargs or {})

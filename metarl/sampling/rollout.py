@@ -17,6 +17,10 @@ from metarl.seeding import Seed, generator, joined, seeded_globals
 from metarl.views import View
 
 
+class NonFiniteActions(RunError):
+    """A fault of the policy, and not of the environment."""
+
+
 def rollout(
     family: TaskFamily, task: Task, seed: Seed, *, policy: Policy | Agent, **options: Any
 ) -> EpisodeBatch:
@@ -87,7 +91,7 @@ def _run(
         # Before the step: a NaN action makes environments fail in ways that hide its cause.
         if not (np.isfinite(actions).all() or np.isfinite(actions[running]).all()):
             _require_finite(actor.inputs[-1][running], "observation", task)
-            raise RunError(
+            raise NonFiniteActions(
                 f"the policy's actions are not finite in task {task!r}; "
                 "if adaptation diverged, lower --inner-lr"
             )

@@ -1,6 +1,7 @@
 """The one loop over a task, for training, tests and videos: act, adapt, and act again."""
 
 import copy
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,10 +11,10 @@ from torch import Tensor
 
 from metarl.envs.base import Task, TaskFamily
 from metarl.episodes import EpisodeBatch
-from metarl.errors import UnstableSimulation
-from metarl.sampling.agent import Agent
+from metarl.errors import RunError, UnstableSimulation, UsageError
+from metarl.sampling.agent import Agent, copied
 from metarl.sampling.mapper import SideBySide
-from metarl.sampling.rollout import rollouts
+from metarl.sampling.rollout import NonFiniteActions, rollouts
 from metarl.sampling.tries import Tries
 from metarl.seeding import Seed, generator, seeded_globals
 
@@ -76,20 +77,28 @@ def run_trials(
             left -= size
         return [EpisodeBatch.concatenate(*task) for task in zip(*parts, strict=True)]
 
-    def shorter_trials(count: int) -> list[EpisodeBatch]:
+    def shorter_trials(count: int) -> Sequence[EpisodeBatch | str]:
         if not is_nested(agent, episodes):
             sizes: dict[str, Any] = {"episodes": [count] * (len(episodes) - 1) + [episodes[-1]]}
             trials = run_trials(family, tasks, seeds, agent=agent, **test | sizes)
             return [trial.batches[-1] for trial in trials]
         twins, done = [copy.deepcopy(agent) for _ in tasks], 0
-        while done < count:
-            size = twins[0].next_draw(count - done, count).episodes
-            agent.observe_all(twins, [_span(batch, done, done + size) for batch in drawn])
-            done += size
-        agent.adapt_all(twins)
+        try:
+            while done < count:
+                size = twins[0].next_draw(count - done, count).episodes
+                agent.observe_all(twins, [_span(batch, done, done + size) for batch in drawn])
+                done += size
+            agent.adapt_all(twins)
+        except Exception as error:  # a method may need more episodes, and its test must stand
+            if not (isinstance(error, UsageError | RunError) or _is_from_plugin(error)):
+                raise
+            return [f"{type(error).__name__}: {error}"] * len(tasks)
         if isinstance(first := twins[0], Tries) and scoring == "mode" and family.deterministic:
             return [_span(drawn[0], first.best, first.best + 1)]  # scoring would repeat this try
-        return score_agents(family, tasks, seeds, twins, **test)
+        try:
+            return score_agents(family, tasks, seeds, twins, **test)
+        except NonFiniteActions as error:  # such as from the variance of one episode
+            return [str(error)] * len(tasks)
 
     curves: list[dict[int, EpisodeBatch | str]] = [{} for _ in tasks]
     with seeded_globals(generator(seeds[0])):  # for an agent that draws from torch or NumPy
@@ -104,11 +113,7 @@ def run_trials(
             if not is_last:
                 agent.adapt_all(agents)
         for count in curve:
-            try:
-                points: Sequence[EpisodeBatch | str] = shorter_trials(count)
-            except Exception as error:  # a method may need more episodes, and its test must stand
-                points = [f"{type(error).__name__}: {error}"] * len(tasks)
-            for own, point in zip(curves, points, strict=True):
+            for own, point in zip(curves, shorter_trials(count), strict=True):
                 own[count] = point
     each = zip(tasks, agents, curves, *stages, strict=True)
     return [Trial(task.name, batches, last, curve=own) for task, last, own, *batches in each]
@@ -131,7 +136,7 @@ def score_agents(
     """
     step, by_mode = len(episodes) - 1 if step is None else step, scoring == "mode"
     phase = step + len(episodes) * _is_scored_apart(agents[0], cut_at, scoring)
-    keys, twins = [(*seed, phase) for seed in seeds], list(map(copy.deepcopy, agents))
+    keys, twins = [(*seed, phase) for seed in seeds], list(map(copied, agents))
     count = 1 if by_mode and family.deterministic else episodes[-1]
     return rollouts(family, tasks, keys, twins, episodes=count, deterministic=by_mode)
 
@@ -143,6 +148,11 @@ def is_nested(agent: Agent, episodes: Sequence[int]) -> bool:
 
 def _is_scored_apart(agent: Agent, cut_at: int | None, scoring: str | None) -> bool:
     return scoring == "mode" or bool(scoring and (cut_at or agent.sequential))
+
+
+def _is_from_plugin(error: Exception) -> bool:
+    modules = (f.f_globals.get("__name__", "") for f, _ in traceback.walk_tb(error.__traceback__))
+    return any(name.partition(".")[0] not in ("metarl", "torch", "numpy") for name in modules)
 
 
 def _span(batch: EpisodeBatch, start: int, stop: int) -> EpisodeBatch:

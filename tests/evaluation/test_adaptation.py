@@ -3,17 +3,22 @@
 import json
 import shutil
 from collections import Counter
+from functools import partial
 
 import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import metarl
 from metarl import MAML, Agent, GaussianMLPPolicy, MetaAlgorithm, MetaEvaluator, Task, make_family
+from metarl.errors import UsageError
 from metarl.evaluation.summary import format_summary, summarize
 from metarl.evaluation.task_values import parameters, plain
 from metarl.evaluation.wrong_tasks import MOST_TASKS, wrong_tasks
+from metarl.runs import sweeps
+from metarl.sampling import trials
 from metarl.sampling.mapper import InProcessMapper
 from tests.analysis.examples import cli, contents, refusal
 from tests.experiment.tiny_runs import without_curves
@@ -223,6 +228,12 @@ def test_several_numbers_of_episodes_are_kept_as_the_curve(study):
         return rows["adaptation_episodes"].tolist()
 
     assert points() == [0, 1, 2, 3]
+    before = contents(study / "seed-1")
+    for look in ({"goals": 2}, {"split": "train"}, {"untrained": True}):
+        metarl.evaluate(study / "seed-1", episodes=[4, 7], workers=1, **look)
+    assert contents(study / "seed-1") == before
+    metarl.evaluate(study / "seed-1", episodes=[4, 5], workers=1)
+    assert points() == [0, 1, 2, 3]  # the other seed has none
     assert cli("evaluate", study, "--episodes", "4,7", "--workers", 1) == 0
     assert points() == [0, 4, 7]
 
@@ -256,6 +267,8 @@ def test_a_run_that_fails_stops_no_other(study, capsys):
         ("--name Test", "stands for another test"),
         ("--name test --inner-lr 1", "stands for another test"),
         ("--name x --seed 3", "add --replace"),
+        ("--name x --untrained", "add --replace"),
+        ("--name curve --episodes 1,2 --goals 2", "stands for another test"),
         ("--episodes 1,0", "at least 1"),
         ("--episodes 1,x", "invalid counts"),
         ("--replace", "needs --name"),
@@ -271,3 +284,84 @@ def test_bad_flags_are_refused_and_lose_nothing(study, capsys, flags, cause):
 
 def test_an_unknown_name_is_refused(trained, capsys):
     assert "unknown evaluation 'hevy'" in refusal(capsys, "report", trained, "--name", "hevy")
+
+
+def test_an_unknown_option_is_refused(trained):
+    with pytest.raises(UsageError, match="episodes"):
+        metarl.evaluate(trained, episode=3)
+
+
+def test_an_agent_may_keep_a_tensor_with_a_graph(monkeypatch):
+    def adapt(agent):
+        agent.loss = torch.ones(1, requires_grad=True) * agent.seen[0]
+        agent.action = agent.loss.item()
+
+    monkeypatch.setattr(Guesser, "adapt", adapt)
+    summary = guessing(None, [1.0, 3.0], curve=[1])
+    assert returns([*summary["curve"], summary["wrong_task"]]) == [-8, 0, 0, -8]
+
+
+def test_a_curve_hides_no_fault_but_the_methods_own(monkeypatch):
+    curve = guessing(lambda target, seen: target if seen > 1 else np.nan, [1.0], curve=[1])["curve"]
+    assert [point["episodes"] for point in curve] == [0, 4]
+    for ours in ("score_agents", "_span"):
+        with monkeypatch.context() as patch, pytest.raises(TypeError):
+            patch.setattr(trials, ours, len)
+            family, tasks = Aim(), [Task("aim", 1.0)]
+            agent = Guesser(GaussianMLPPolicy(family.spec), max)
+            trials.run_trials(family, tasks, [(0,)], agent=agent, episodes=[2, 1], curve=[1])
+
+
+def test_an_old_test_is_saved_again_only_as_it_was(study):
+    path = study / "seed-1/evaluation.json"
+    path.write_text(
+        json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "changes"})
+    )
+    with pytest.raises(UsageError, match="another test"):
+        metarl.evaluate(path.parent, save=True, goals=2, workers=1)
+    metarl.evaluate(path.parent, save=True, workers=1)
+    assert json.loads(path.read_text())["changes"] == {}
+
+
+def test_memory_beyond_its_trials_has_a_caveat_and_a_warm_start_names_its_policy(tmp_path):
+    settings = {"algo": "rl2", "trial_episodes": 3}
+    run = train(tmp_path / "run", Weights, policy="transformer", **settings)
+    for episodes, is_beyond in ((2, False), (3, True)):
+        caveats = run.evaluate(episodes=episodes, workers=1)["caveats"]
+        assert any("beyond" in caveat for caveat in caveats) == is_beyond
+    metarl.evaluate(run.folder, episodes=[1, 3], workers=1)
+    assert "beyond" in str(metarl.report(run.folder))
+    with pytest.raises(UsageError, match="--policy transformer"):
+        train(tmp_path / "next", Weights, init_from=str(run.folder), **settings)
+
+
+def test_another_environment_is_a_shift_of_a_run(tmp_path, study):
+    used = Weights(3)
+    used.set_task({"mass": 0.0})  # what episodes leave behind makes no other environment
+    for folder, own in ((train(tmp_path / "run", used).folder, 3), (study / "seed-1", 0.0)):
+        evaluate = partial(metarl.evaluate, folder, workers=1)
+        assert evaluate(env=Weights(own), save=True)[folder]["changes"] == {}
+        with pytest.raises(UsageError, match="--name"):
+            evaluate(env=Weights(8), save=True)
+        shifted = evaluate(env=Weights(8), name="heavy")[folder]
+        assert [*shifted["changes"]] == ["env"] and not shifted["training_range"]
+        with pytest.raises(UsageError, match="--env-args"):
+            evaluate(env=Weights(own), env_args={"lo": 8})
+    with pytest.raises(UsageError, match="plain Weights"):
+        metarl.load_run(tmp_path / "run", env=Weights)
+    with pytest.raises(UsageError, match="set up differently"):
+        metarl.LocalRunner(tmp_path / "run").restore(env=make_family(Weights(8)))
+
+
+def test_instances_that_differ_are_not_pooled_and_each_has_its_range(tmp_path, monkeypatch):
+    monkeypatch.setattr(sweeps, "WorkerMapper", lambda family, _: InProcessMapper(family))
+    grid = {name: [value] for name, value in TINY.items() if name != "workers"}
+    with without_curves():
+        for lo, seeds in ((0, [1]), (8, [1, 2])):
+            cells = grid | {"benchmark": [Weights(lo)], "seed": seeds}
+            assert metarl.sweep(tmp_path, cells, workers=1) == {}
+    rows = pd.DataFrame(metarl.report(tmp_path)).query("statistic == 'after' and split == 'test'")
+    assert dict(zip(rows["value"].astype(int), rows["seeds"], strict=True)) == {0: 1, 8: 2}
+    (axes,) = metarl.plot(tmp_path, panels=["tasks-return"]).axes
+    shades = sorted((round(shade.get_x()), round(shade.get_width())) for shade in axes.patches)
+    assert shades == [(0, 1), (8, 1)]

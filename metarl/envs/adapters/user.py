@@ -17,6 +17,7 @@ from metarl.envs.adapters.inspection import (
     find_horizon,
     innermost,
     is_factory,
+    layers,
     refuse_vector,
     required_method,
     spaces_of,
@@ -133,6 +134,12 @@ class GymnasiumFamily(TaskFamily):
             seed_environment(env, seeds)  # episodes must differ even where reset() ignores its seed
         source = f"{self._class_name} in task {shown(task.value)}"
         return GymnasiumBatch(envs, rng, source, self.logged_info, self._spaces)
+
+    def states(self, task: Task) -> list[dict[str, Any]]:
+        """Each layer's attributes after a seeded step, which overwrites what episodes have left."""
+        self._envs.append(env := self._build())
+        step = np.frombuffer(self._first_step(env, task))
+        return [{"first step": step}, *(getattr(layer, "__dict__", {}) for layer in layers(env))]
 
     def _draw(self, count: int, rng: np.random.Generator, split: Split) -> list[Task]:
         env = self._task_source()

@@ -10,7 +10,7 @@ from metarl.scoring.columns import SPLITS
 
 CURVE = "curve"  # the name of an adaptation curve that was given none
 # The changes after which an evaluation is no longer of the run's own policy on its own tasks.
-SHIFTS = (*EnvSettings.kinds(), "tasks", "inner_lr", "best")
+SHIFTS = (*EnvSettings.kinds(), "env", "tasks", "inner_lr", "best")
 
 
 def own_name(split: str, *, untrained: bool = False) -> str:
