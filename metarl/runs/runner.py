@@ -19,7 +19,7 @@ from metarl.config.describing import Obstacles, describe
 from metarl.config.presets import preset
 from metarl.config.schema import Config, MetaTestSettings, RunnerSettings
 from metarl.config.training_set import plain_draw, training_set
-from metarl.envs.adapters.digest import digest
+from metarl.envs.adapters.digest import behave_alike, digest
 from metarl.envs.adapters.user import as_family
 from metarl.envs.base import Task, TaskFamily
 from metarl.envs.checking import check_before_training
@@ -135,9 +135,9 @@ class LocalRunner:
             n_epochs = values.get("iterations", Config.iterations)
         config = self.config.changed(iterations=n_epochs)
         with taking_notes(self.early_notes.append):
-            check_before_training(self.family, has_tests=config.evaluate_every > 0)
             if "env" in self._obstacles:
                 config = config.changed(env_digest=digest(self.family))
+            check_before_training(self.family, has_tests=config.evaluate_every > 0)
         self.step_itr = self.total_env_steps = 0
         return self._run(config, None, callbacks)
 
@@ -161,7 +161,7 @@ class LocalRunner:
             config = self.config.changed(**run, **self.meta_evaluator.settings.as_dict())
             self.config = settled(config, self.algo, self.family)
             restoring.require_same_run(self.config, checkpoint)
-        if saved.env_digest and saved.env_digest != digest(self.family):
+        if saved.env_digest and not behave_alike(saved.env_digest, digest(self.family)):
             raise UsageError("the run was made with an environment that was set up differently")
         # After the weights have moved to the device: an optimizer puts its state where they are.
         restoring.load_state(self._stateful(), checkpoint.algorithm, "the checkpoint")

@@ -351,6 +351,9 @@ def test_another_environment_is_a_shift_of_a_run(tmp_path, study):
         metarl.load_run(tmp_path / "run", env=Weights)
     with pytest.raises(UsageError, match="set up differently"):
         metarl.LocalRunner(tmp_path / "run").restore(env=make_family(Weights(8)))
+    used.log_path = "today"
+    metarl.LocalRunner(tmp_path / "run").restore(env=make_family(used))
+    assert "env" in metarl.load_run(tmp_path / "run", env=used).changes
 
 
 def test_instances_that_differ_are_not_pooled_and_each_has_its_range(tmp_path, monkeypatch):

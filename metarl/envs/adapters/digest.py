@@ -17,9 +17,18 @@ _INCIDENTAL = {"name", "origin", "rebuilt_by_name", "spec", "logged_info", "rend
 
 
 def digest(family: TaskFamily) -> str:
-    """Of a seeded draw of tasks and of the plain attributes, as far as those repeat."""
+    """Of a seeded draw of tasks and a first step, a dash, and of the plain attributes.
+
+    Whatever does not repeat is left out.
+    """
     steady = _traits(family.unwrapped) & _traits(family.unwrapped)
-    return f"{zlib.crc32(repr(sorted(steady)).encode()):08x}"
+    seen = {trait for trait in steady if trait.startswith(("drawn tasks=", "first step="))}
+    return "-".join(f"{zlib.crc32(repr(sorted(x)).encode()):08x}"[:6] for x in (seen, steady))
+
+
+def behave_alike(first: str, second: str) -> bool:
+    """By their digests. An attribute alone, such as a log's path, may be new at each launch."""
+    return first.partition("-")[0] == second.partition("-")[0]
 
 
 def _traits(family: TaskFamily) -> set[str]:
@@ -28,7 +37,7 @@ def _traits(family: TaskFamily) -> set[str]:
         is_wrapped = isinstance(family, GymnasiumFamily)
         states: Any = family.states(tasks[0]) if is_wrapped else [vars(family)]  # type: ignore[attr-defined]
     family.close()
-    return {_text([task.value for task in tasks])} | {
+    return {f"drawn tasks={_text([task.value for task in tasks])}"} | {
         f"{name}={text}"
         for state in states
         for name, value in state.items()
