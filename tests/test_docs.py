@@ -107,6 +107,7 @@ def test_the_commands_lead_from_an_environment_through_a_killed_sweep_to_a_paper
     (block,) = re.findall(r"^```sh\n(.*?)^```", read(page), re.DOTALL | re.MULTILINE)
     commands = [shlex.split(line, comments=True)[1:] for line in block.splitlines()]
     small = TINY.replace("--episodes-per-task 3", "--seed 1,2 --test-goals 1 --hidden-sizes 4")
+    small += " --iterations 2"
     commands[0] += [*small.split(), "--algo", "sgmrl"]
     commands[1] += small.split()
     with python("-m", "metarl", *commands[0], cwd=tmp_path) as process:
@@ -118,7 +119,8 @@ def test_the_commands_lead_from_an_environment_through_a_killed_sweep_to_a_paper
     assert process.returncode == 0, process.output
     assert len(list(tmp_path.rglob("evaluation*.json"))) == 4 * 3
     logs = (csv.DictReader(read(log).splitlines()) for log in tmp_path.rglob("progress.csv"))
-    assert len({next(log)["TotalEnvSteps"] for log in logs}) == 1
+    steps = ([int(row["TotalEnvSteps"]) for row in log] for log in logs)
+    assert len({second - first for first, second in steps}) == 1  # the first also calibrates α
     table = read(tmp_path / "table.tex")
     rows = re.findall(r"(?m)^(\w+) & (\w+) & 2 & \d+(?: & \S*\d\S*){4} ", re.sub("[{}]", "", table))
     assert rows == [(algo, tasks) for tasks in ("test", "heavy") for algo in ("rl2", "sgmrl")]
