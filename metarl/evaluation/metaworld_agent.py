@@ -78,7 +78,7 @@ class MetaWorldAgent:
 
 
 class _Seat:
-    """One environment's agent, which is shown its episodes as `run_trial` would show them."""
+    """One environment's agent, which is shown its episodes as `run_trials` would show them."""
 
     def __init__(self, agent: Agent, episodes: int, length: int | None) -> None:
         self.agent, self._episodes, self._length = copy.deepcopy(agent), episodes, length

@@ -20,6 +20,7 @@ def summarize(result: "MetaTestResult", episodes: int) -> dict[str, Any]:
     """`steps`, `curve` and `wrong_task`, as docs/using-a-run.md has them. A step had `episodes`.
 
     Goals count equally. Intervals are over goals: Wilson's for success, Student's for returns.
+    A success rate is None if no task reports one, and a return's interval if all are equal.
     """
     every = [*result.scores, *result.curve.values(), result.wrong.values()]
     has_success = any(scores.successes is not None for stage in every for scores in stage)

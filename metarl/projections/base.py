@@ -15,6 +15,8 @@ class ProjectionLayer(nn.Module, ABC):
 
     A mean is (B, n). A scale is (B, n) standard deviations or a (B, n, n) lower Cholesky factor; a
     state-independent one is (n,), (1, n) or (1, n, n). Nothing is kept between calls.
+    A part whose distance d exceeds its bound ε becomes old + (new − old) √(ε/d), except for the KL
+    layer's covariance. Results are rounded towards the old Gaussian, so the bounds hold exactly.
     """
 
     def __init__(self, mean_bound: float, cov_bound: float) -> None:

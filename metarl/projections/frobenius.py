@@ -11,8 +11,8 @@ from metarl.projections.cholesky import cholesky_of_sum
 class FrobeniusProjectionLayer(ProjectionLayer):
     """Bounds Δμᵀ Σo⁻¹ Δμ and ‖Σ − Σo‖² in every state.
 
-    The covariance bound is in the actions' units, to the fourth power. `ProjectionLayer` gives the
-    shapes.
+    The covariance bound is in the actions' units, to the fourth power, so in float32 a bound of
+    1e-3 cannot move a standard deviation of 1e3. `ProjectionLayer` gives the shapes.
     """
 
     def _covariance_distance(self, scale: Tensor, old_scale: Tensor) -> Tensor:

@@ -44,6 +44,7 @@ def load_run(
     `env`, and the classes `algo`, `policy` and `view`, stand in for those that cannot be imported.
     A `functools.partial` of a class brings the arguments that are not plain data. Without a
     `simulator` no environment is built. `changes` are settings to test under, such as `env_args`.
+    A run of format 1 always builds its environment, since its checkpoint lacks the sizes.
     """
     folder, shift = Path(folder), None
     checkpoint = load_best(folder) if best else load_checkpoint(folder)

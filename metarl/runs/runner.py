@@ -90,7 +90,10 @@ class LocalRunner:
         init_from: str | os.PathLike[str] | None = None,
         training_tasks: int | None = None,
     ) -> None:
-        """`env` is a task family, or an environment with `sample_tasks` and `set_task`."""
+        """`env` is a task family, or an environment with `sample_tasks` and `set_task`.
+
+        `init_from` and `training_tasks` are the flags of those names.
+        """
         if not (hasattr(algo, "train") and hasattr(algo, "policy")):
             raise UsageError(f"{type(algo).__name__} needs a train(runner) method and a policy")
         family = matched(as_family(env), algo)

@@ -17,7 +17,10 @@ def column_name(split: str, measure: str, task: str = OVERALL, *, before: bool =
 
 
 def class_label(name: str) -> str:
-    """A task class as its columns call it, which is never what another column could be called."""
+    """A task class as its columns call it, which is never what another column could be called.
+
+    So `Average` becomes `Average (task)`, and a name that starts like a column `(task) <name>`.
+    """
     if name == OVERALL:
         return f"{name} (task)"
     is_taken = f"{name}/".startswith((BEFORE, HELD_OUT, PREFIXES["val"], "Time/", "(task) "))

@@ -75,6 +75,9 @@ def exact_gradients(
     """Run the training code of `estimators`, by default all built-in ones, over every batch.
 
     `correction` holds settings such as `correction_ratios` for the estimator named `sgmrl`.
+    `estimators` lists names and subclasses of `MAML`, or maps labels to them or their partials.
+    Each must be a mean over its outer episodes, ignore the order of its inner ones, and be linear
+    in the other tasks' mean return. ProMP's gradient is LVC's, since no parameter has moved yet.
     """
     if not isinstance(mdp, TabularMDP):
         mdp = read_mdp(mdp)
