@@ -2,9 +2,16 @@
 
 import argparse
 
-from metarl import LocalRunner, MetaEvaluator, make_family, preset_for, set_seed, wrap_experiment
-from metarl.algos import VariBAD
-from metarl.policies import BeliefPolicy
+from metarl import (
+    BeliefPolicy,
+    LocalRunner,
+    MetaEvaluator,
+    VariBAD,
+    make_family,
+    preset_for,
+    set_seed,
+    wrap_experiment,
+)
 
 
 @wrap_experiment

@@ -379,9 +379,18 @@ BY_ALGORITHM: dict[str, dict[str, Preset]] = {
         }
     },
 }
+BY_POLICY: dict[tuple[str, str | None], Preset] = {
+    ("arms", "transformer"): {"learning_rate": 0.003},
+}
 
 
-def preset(benchmark: str, algo: str, env_args: Any = None, view: str | None = None) -> Preset:
+def preset(
+    benchmark: str,
+    algo: str,
+    env_args: Any = None,
+    view: str | None = None,
+    policy: str | None = None,
+) -> Preset:
     """An `ml1-<class>` without a preset takes `ml1`'s. Users' environments share one too."""
     method = _ON_EVERY_BENCHMARK.get(algo, {})
     if is_users(benchmark):
@@ -392,7 +401,7 @@ def preset(benchmark: str, algo: str, env_args: Any = None, view: str | None = N
     if algo == "varibad":  # it shares RL²'s PPO, and so starts from its settings
         dynamics_differ = name == "tabular" or name.endswith("-params") or is_metaworld(benchmark)
         method = method | own.get("rl2", {}) | {"decode_transitions": dynamics_differ}
-    values = PRESETS.get(name, {}) | method | own.get(algo, {})
+    values = PRESETS.get(name, {}) | method | own.get(algo, {}) | BY_POLICY.get((name, policy), {})
     # Other classes may need what is idle in the benchmark's own, and a view renumbers it.
     if env_args or view not in (None, "raw", "scaled", "features"):
         values.pop("ignore_observations", None)

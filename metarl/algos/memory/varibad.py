@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import one_hot, pad
 
 from metarl.algos.base import Runner
 from metarl.algos.memory.replay import Recorded, TrialReplay
@@ -117,7 +117,8 @@ class VariBAD(RL2):
         count = min(mask.shape[1], MOST_BELIEFS)
         shares = (torch.arange(count) + torch.rand(len(mask), 1).double()) / count
         times = (shares.to(mask.device) * lengths[:, None]).long()
-        mean, log_std = beliefs.take_along_dim(times[..., None], 1).chunk(2, -1)
+        picks = one_hot(times, mask.shape[1]).to(beliefs)  # a GPU's gather would sum in any order
+        mean, log_std = (picks @ beliefs).chunk(2, -1)
         tasks = mean + log_std.exp() * torch.randn(mean.shape).to(mean)
 
         def error(decoder: Decoder, inputs: list[Tensor], targets: Tensor) -> Tensor:
