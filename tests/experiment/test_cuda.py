@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from metarl import load_run
+from metarl import get_flat_params_from, load_run
 from tests.experiment.outcomes import outcome, read_rows
 from tests.experiment.stateful_cases import CASES
 from tests.experiment.tiny_runs import metarl, train, without_curves
@@ -51,6 +51,8 @@ def test_an_update_is_that_of_the_cpu(tmp_path, case):
         train(tmp_path / device, *flags, "--iterations", 1, "--device", device, benchmark=benchmark)
         for device in ("cpu", "cuda")
     ]
-    on_cpu, on_gpu = (load_run(run).policy.state_dict() for run in runs)
-    torch.testing.assert_close(on_gpu, on_cpu, rtol=1e-2, atol=1e-3)
+    on_cpu, on_gpu = (get_flat_params_from(load_run(run).policy) for run in runs)
+    step = on_cpu - get_flat_params_from(load_run(runs[0], untrained=True).policy)
+    # As a whole, since Adam gives a full step to a weight whose gradient is mere rounding.
+    assert (on_gpu - on_cpu).norm() <= 0.05 * step.norm()
     assert read_rows(runs[0])[0].keys() == read_rows(runs[1])[0].keys()
