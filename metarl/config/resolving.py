@@ -50,7 +50,8 @@ def resolve_config(
     run = Config.from_mapping(named(chosen))
     chosen |= {k: v for k, v in inherited(run).items() if chosen.get(k) is None}
     chosen = {"policy": algorithm.default_policy} | named(chosen)
-    values = preset(run.benchmark, run.algo, run.env_args, chosen.get("view")) | chosen
+    parts = (run.algo, run.env_args, chosen.get("view"), chosen["policy"])
+    values = preset(run.benchmark, *parts) | chosen
 
     resolved: dict[str, Any] = {}
     for group in settings_groups(algorithm, policy):

@@ -69,3 +69,11 @@ def test_a_runs_config_json_repeats_it_and_serves_another_algorithm(tmp_path):
         assert metarl(*again, tmp_path / "promp", "--algo", "promp") == 0
     assert outcome(tmp_path / "second") == outcome(first)
     assert (tmp_path / "second/config.json").read_text() == (first / "config.json").read_text()
+
+
+def test_a_preset_may_depend_on_the_policy():
+    gru, transformer = (
+        resolve_config({"benchmark": "arms", "algo": "rl2", "policy": policy})
+        for policy in ("gru", "transformer")
+    )
+    assert transformer.learning_rate < gru.learning_rate
