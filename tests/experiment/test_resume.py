@@ -53,7 +53,8 @@ def test_every_algorithm_and_optimizer_resumes_exactly(tmp_path):
 
 
 def test_fresh_processes_agree_whatever_their_workers(tmp_path):
-    flags = [*STATEFUL, "--meta-batch-size", 4, "--episodes-per-task", 2000]  # two jobs of two
+    flags = [*STATEFUL, "--meta-batch-size", 4, "--episodes-per-task", 1100]  # two jobs of two
+    flags += ["--adaptation-episodes", 3]
     for workers in ("1", "2"):
         arguments = train_arguments(workers, *flags, "--workers", workers, benchmark="corners")
         with python("-m", "metarl", *arguments, cwd=tmp_path, PYTHONHASHSEED=workers) as process:

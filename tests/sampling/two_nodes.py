@@ -140,7 +140,7 @@ def use_the_mapper(second_node):
     tasks = family.sample_tasks(6, np.random.default_rng(0))
     # With this policy an answer is too large to travel inline, as in a real run.
     algo = SGMRL(GaussianMLPPolicy(family.spec, hidden_sizes=(128, 128)), episodes_per_task=3)
-    sample_task = algo.task_sampler()
+    sample_task = partial(algo.task_sampler())  # a job for each task
     seen = {"local": [digest(s) for s in InProcessMapper(family).map(sample_task, tasks, SEED)]}
 
     with RayMapper(family, ADDRESS) as mapper:
