@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
 from functools import wraps
+from inspect import ismethod
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from threading import current_thread, main_thread
@@ -101,7 +102,9 @@ class Stopwatches:
             for name in names:
                 path, _, attribute = name.replace(":", ".").rpartition(".")
                 owner = resolve_name(path)
-                setattr(owner, attribute, self.around(part, getattr(owner, attribute)))
+                function = getattr(owner, attribute)
+                timed = self.around(part, function)
+                setattr(owner, attribute, staticmethod(timed) if ismethod(function) else timed)
         actor, receive = GaussianMLPPolicy.actor, workers._Worker.receive
 
         def note_busy(worker: Any) -> Any:
@@ -109,7 +112,7 @@ class Stopwatches:
                 self.seconds["busy"] += time.monotonic() - worker.sent_at
             return receive(worker)
 
-        GaussianMLPPolicy.actor = lambda policy: self.around("policy", actor(policy))
+        GaussianMLPPolicy.actor = lambda *given: self.around("policy", actor(*given))
         workers._Worker.receive = note_busy
 
 

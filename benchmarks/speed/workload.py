@@ -92,7 +92,7 @@ class TrainedWorkload(Workload):
 
     def algorithm(self, family: TaskFamily, **settings: Any) -> MAML:
         algo = super().algorithm(family, **settings)
-        algo.load_state_dict(load_checkpoint(TRAINED).algorithm)
+        algo.start_from(load_checkpoint(TRAINED).algorithm)
         return algo
 
 

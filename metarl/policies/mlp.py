@@ -82,8 +82,12 @@ class MLPPolicy(Policy):
         """(T, ...) parameters, or (1, ...) where all tasks share them."""
         return {name: theta[None] for name, theta in self.named_parameters()} | (stacked or {})
 
-    def _in_numpy(self, parameters: Parameters) -> Callable[[np.ndarray], np.ndarray]:
-        """(K, D) to the head's (K, A), in calls that cost a fraction of torch's on a few rows."""
+    def _in_numpy(self, parameters: Parameters, by_row: bool) -> Callable[[np.ndarray], np.ndarray]:
+        """(K, D) to the head's (K, A), in calls that cost a fraction of torch's on a few rows.
+
+        A product's rounding depends on its number of rows. `by_row` makes each row its own, so
+        that a deterministic episode repeats exactly, alone or beside others.
+        """
         names = [*(f"hidden.{i}" for i in range(len(self.hidden))), "head"]
         layers = [
             (_array(parameters[f"{name}.weight"].mT), _array(parameters[f"{name}.bias"][:, None]))
@@ -93,11 +97,12 @@ class MLPPolicy(Policy):
         standardise = np.asarray if self.normalizer is None else self.normalizer.frozen()
 
         def outputs(observations: np.ndarray) -> np.ndarray:
-            values = standardise(observations).reshape(tasks, -1, observations.shape[1])
+            shape = (tasks, -1, 1) if by_row else (tasks, 1, -1)
+            values = standardise(observations).reshape(*shape, observations.shape[1])
             for depth, (weight, bias) in enumerate(layers):
                 if depth:
                     values = np.tanh(values) if is_tanh else np.maximum(values, 0)
-                values = values @ weight + bias
+                values = values @ weight[:, None] + bias[:, None]
             return values.reshape(len(observations), -1)
 
         return outputs
@@ -121,7 +126,7 @@ class CategoricalMLPPolicy(MLPPolicy):
     def actor(self, deterministic: bool = False, stacked: Parameters | None = None) -> Actor:
         if self.spec.action_parts or type(self) is not CategoricalMLPPolicy:
             return super().actor(deterministic, stacked)
-        logits = self._in_numpy(self._for_tasks(stacked))
+        logits = self._in_numpy(self._for_tasks(stacked), by_row=deterministic)
 
         def act(observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
             scores = logits(observations)
@@ -167,7 +172,8 @@ class GaussianMLPPolicy(MLPPolicy):
         if not is_usual or type(self) is not GaussianMLPPolicy:  # a subclass may compute otherwise
             return super().actor(deterministic, stacked)
         parameters = self._for_tasks(stacked)
-        means, stds = self._in_numpy(parameters), _array(self._scale(parameters["scale_bias"]))
+        means = self._in_numpy(parameters, by_row=deterministic)
+        stds = _array(self._scale(parameters["scale_bias"]))
 
         def act(observations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
             actions = means(observations)

@@ -93,8 +93,6 @@ def run_trials(
             if not (isinstance(error, UsageError | RunError) or _is_from_plugin(error)):
                 raise
             return [f"{type(error).__name__}: {error}"] * len(tasks)
-        if isinstance(first := twins[0], Tries) and scoring == "mode" and family.deterministic:
-            return [_span(drawn[0], first.best, first.best + 1)]  # scoring would repeat this try
         try:
             return score_agents(family, tasks, seeds, twins, **test)
         except NonFiniteActions as error:  # such as from the variance of one episode

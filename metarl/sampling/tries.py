@@ -36,11 +36,6 @@ class Tries(Agent):
         view = self._view.varied(self._variation(self._best)) if self._best else self._view
         return self._agent.policy.changed(view=view)
 
-    @property
-    def best(self) -> int:
-        """The number of the variation that it keeps. The first step's tries count from 0."""
-        return self._best
-
     def actor(self, deterministic: bool = False) -> Actor:
         return self._agent.repeatable_actor() if deterministic else self._agent.actor()
 

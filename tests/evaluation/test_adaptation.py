@@ -161,13 +161,13 @@ def test_a_point_is_the_test_on_that_many_episodes_and_changes_no_other(
     assert ("episode 4" in format_summary(whole)) == bool(settings)
 
 
-def test_the_curve_of_deterministic_tries_costs_no_episode():
+def test_the_curve_of_tries_costs_one_scoring_episode_a_point():
     family = Aim()
     algo = MAML(GaussianMLPPolicy(family.spec, hidden_sizes=(4,)), episodes_per_task=10)
     evaluator, tasks = MetaEvaluator(tries=10, scoring="mode"), [Task("aim", 0.5)]
     curve = evaluator.short_curve(algo)
     result = evaluator.evaluate(algo, InProcessMapper(family), tasks, (0,), curve=curve)
-    assert [batch.episodes for batch in family.batches] == [1, 10, 1]
+    assert [batch.episodes for batch in family.batches] == [1, 10, 1, 1, 1, 1]
     tried = family.batches[1].outcomes().rewards.sum(1)
     best = {n: pytest.approx(tried[:n].max()) for n in (1, 2, 5)}
     assert {n: scores.returns.item() for n, (scores,) in result.curve.items()} == best

@@ -102,3 +102,11 @@ def test_the_actor_draws_what_the_module_draws(settings, extra):
         policy.actor()(observations.numpy(), np.random.default_rng(0)),
         policy(observations).sample(np.random.default_rng(0)),
     )
+
+
+def test_a_deterministic_action_is_the_same_to_the_bit_alone_and_beside_others():
+    """Contacts magnify rounding, and a try that worked must work again."""
+    act = GaussianMLPPolicy(EnvSpec(30, 4, 1)).actor(deterministic=True)
+    rows = np.random.default_rng(0).standard_normal((10, 30), dtype=np.float32)
+    alone = np.concatenate([act(row[None], None) for row in rows])
+    np.testing.assert_array_equal(act(rows, None), alone)
