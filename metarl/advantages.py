@@ -33,6 +33,13 @@ def generalized_advantages(
     return discount_cumsum(errors, discount * gae_lambda)
 
 
+def centred(values: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
+    """(..., N) values less their mean, and their (..., 1) scale. Values not `kept` must be zero."""
+    count = kept.sum(-1, keepdim=True)
+    values = (values - values.sum(-1, keepdim=True) / count) * kept
+    return values, (values.square().sum(-1, keepdim=True) / count).sqrt() + 1e-8
+
+
 class Advantages(NamedTuple):
     values: Tensor  # (M, N), zero on the episodes left out
     scale: Tensor  # (M, tasks): what they were divided by
@@ -67,9 +74,7 @@ class AdvantageEstimator:
         by_task, kept = (x.view(len(included), tasks, -1) for x in (advantages, kept))
         scale = torch.ones_like(by_task[..., :1])
         if self.normalize:
-            count = kept.sum(2, keepdim=True)
-            by_task = (by_task - by_task.sum(2, keepdim=True) / count) * kept
-            scale = (by_task.square().sum(2, keepdim=True) / count).sqrt() + 1e-8
+            by_task, scale = centred(by_task, kept)
         return Advantages(episodes.unpad((by_task / scale).view_as(advantages)), scale[..., 0])
 
     def _fit(self, episodes: EpisodeBatch, returns: Tensor, included: Tensor, tasks: int) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from metarl.advantages import discount_cumsum, generalized_advantages
+from metarl.advantages import centred, discount_cumsum, generalized_advantages
 from metarl.algos.base import MetaAlgorithm, Runner, TrialSettings
 from metarl.algos.memory.agent import MemoryAgent
 from metarl.algos.memory.trials import Batches, Trials
@@ -222,10 +222,9 @@ class RL2(MetaAlgorithm):
         advantages = generalized_advantages(rewards, values, settings.discount, settings.gae_lambda)
 
         by_task, mask = (x.reshape(trials.shape[0], -1) for x in (advantages, joined.mask))
-        count = mask.sum(1, keepdim=True)
-        by_task = (by_task - by_task.sum(1, keepdim=True) / count) * mask
+        by_task, spread = centred(by_task, mask)
         if not settings.shared_scale:
-            by_task /= (by_task.square().sum(1, keepdim=True) / count).sqrt() + 1e-8
+            by_task /= spread
         return by_task.view_as(advantages), advantages + values
 
     @property

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
 
@@ -65,7 +66,7 @@ class PEARLAgent(Agent):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return copy.copy(self)  # nothing is changed in place
 
-    @property
+    @cached_property
     def policy(self) -> SquashedPolicy:  # type: ignore[override]
         """With the belief's mean as its context."""
         policy = copy.deepcopy(self._network)
@@ -103,3 +104,4 @@ class PEARLAgent(Agent):
     def adapt(self) -> None:
         context = Transitions.of(EpisodeBatch.concatenate(*self._observed))
         self.belief = self.encoder(Transitions(*(column[None] for column in context)))
+        vars(self).pop("policy", None)  # that of the earlier belief
