@@ -84,10 +84,10 @@ def test_the_replay_is_bounded_and_writes_each_segment_once(tmp_path):
 def test_a_kill_before_the_checkpoint_leaves_what_the_last_one_names(tmp_path):
     replay, shelf = Replay(capacity=4), FolderShelf(tmp_path)
     for i in range(3):
-        saved = replay.numbers
+        saved = replay.segments.numbers
         replay.add({i: [episodes([i, i])]}, shelf)
     resumed = Replay(capacity=6)
-    resumed.numbers = saved
+    resumed.segments.numbers = saved
     resumed.add({2: [episodes([7, 7])]}, shelf)
     steps, context = resumed.sample(3, 5)
     assert sorted(map(set, steps.rewards.tolist()), key=min) == [{0}, {1}, {7}]

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from metarl.algos.base import Shelf
 from metarl.algos.memory.trials import Batches, Trials
+from metarl.algos.segments import Segments
 from metarl.episodes import EpisodeBatch
 
 
@@ -46,33 +47,19 @@ class Recorded(NamedTuple):
 
 
 class TrialReplay:
-    """Each iteration's trials are written beside the checkpoint, and only once."""
-
     def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self._numbers: list[int] = []  # of the iterations held, oldest first
-        self._held: list[Recorded] = []
+        self._segments = Segments("trials", capacity)
 
     def add(self, trials: Recorded, shelf: Shelf) -> None:
-        """Old iterations make room, and the latest always stays."""
-        self._held = self._held or [Recorded(**shelf.get(_name(n))) for n in self._numbers]
-        shelf.keep_only(map(_name, self._numbers))  # the last checkpoint still needs these
-        self._numbers.append(max(self._numbers, default=-1) + 1)
-        self._held.append(trials)
-        shelf.put(_name(self._numbers[-1]), trials._asdict())
-        while len(self._held) > 1 and sum(len(x.rewards) for x in self._held) > self.capacity:
-            del self._held[0], self._numbers[0]
+        self._segments.add(trials._asdict(), shelf)
 
     def sample(self, count: int) -> Recorded:
         """At most `count` trials of one iteration."""
-        return self._held[int(torch.randint(len(self._held), ()))].some(count)
+        held = self._segments.held
+        return Recorded(**held[int(torch.randint(len(held), ()))]).some(count)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"numbers": list(self._numbers)}
+        return {"numbers": self._segments.numbers}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._numbers, self._held = list(state["numbers"]), []
-
-
-def _name(number: int) -> str:
-    return f"trials-{number}"
+        self._segments.numbers = state["numbers"]

@@ -16,7 +16,7 @@ from metarl.algos.memory.replay import Recorded, TrialReplay
 from metarl.algos.memory.rl2 import RL2, RL2Settings, Steps, descend, mean_columns
 from metarl.errors import UsageError
 from metarl.inputs.settings import setting
-from metarl.policies import BeliefPolicy, Policy
+from metarl.policies import BeliefPolicy, Gaussian, Policy
 from metarl.policies.normalizer import ObservationNormalizer
 from metarl.sampling.mapper import single_threaded
 
@@ -111,7 +111,8 @@ class VariBAD(RL2):
         policy, joined, beliefs = self.policy, trials.joined, self.beliefs(trials)
         mask, lengths = joined.mask, joined.lengths
         earlier = pad(beliefs, (0, 0, 1, -1))  # zeros are N(0, I), the first belief's prior
-        terms = {"KL": ((gaussian_kl(beliefs, earlier) * mask).sum(1) / lengths).sum()}
+        kls = _gaussians(beliefs).kl(_gaussians(earlier)).view(mask.shape)
+        terms = {"KL": ((kls * mask).sum(1) / lengths).sum()}
 
         # One belief from each of E equal stretches of a trial. Draws are the CPU's on any device.
         count = min(mask.shape[1], MOST_BELIEFS)
@@ -181,11 +182,10 @@ class _Waves(nn.Linear):
         return super().forward(input).sin()
 
 
-def gaussian_kl(first: Tensor, second: Tensor) -> Tensor:
-    """KL(first ‖ second) of (..., 2M) means and log standard deviations: (...)."""
-    (mean, log_std), (other_mean, other_log_std) = first.chunk(2, -1), second.chunk(2, -1)
-    log_ratio, gap = log_std - other_log_std, (mean - other_mean) / other_log_std.exp()
-    return (((2 * log_ratio).expm1() + gap.square()) / 2 - log_ratio).sum(-1)
+def _gaussians(beliefs: Tensor) -> Gaussian:
+    """(K, T, 2M) means and log standard deviations as K·T distributions."""
+    mean, log_std = beliefs.flatten(0, 1).chunk(2, -1)
+    return Gaussian(mean, log_std.exp())
 
 
 def _mlp(*first: nn.Module, outputs: int) -> nn.Module:

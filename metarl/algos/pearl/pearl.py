@@ -181,14 +181,14 @@ class PEARL(MetaAlgorithm):
 
     def state_dict(self) -> dict[str, Any]:
         parts: dict[str, Any] = {**self.networks, "optimizer": self.optimizer}
-        counts = {"visits": self.visits, "replay": self.replay.numbers, "clips": self.encoder.clips}
+        replay = self.replay.segments.numbers
+        counts = {"visits": self.visits, "replay": replay, "clips": self.encoder.clips}
         return {name: part.state_dict() for name, part in parts.items()} | counts
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.start_from(state)
         self.optimizer.load_state_dict(state["optimizer"])
-        self.visits, self.replay = state["visits"], Replay(self.settings.replay_steps)
-        self.replay.numbers = state["replay"]
+        self.visits, self.replay.segments.numbers = state["visits"], state["replay"]
 
     def start_from(self, state: dict[str, Any]) -> None:
         for name, network in self.networks.items():

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from metarl.algos.base import Shelf
+from metarl.algos.segments import Segments
 from metarl.episodes import EpisodeBatch
 
 
@@ -28,17 +29,11 @@ class Transitions(NamedTuple):
 
 
 class Replay:
-    """Each iteration adds a segment, which is written beside the checkpoint, and only once."""
-
     def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self.numbers: list[int] = []  # of the segments held, oldest first: all a checkpoint needs
-        self._segments: dict[int, dict[str, Tensor]] = {}
+        self.segments = Segments("replay", capacity)
 
     def add(self, batches: Mapping[int, Sequence[EpisodeBatch]], shelf: Shelf) -> None:
-        """Take in each task's batches, the first drawn under the prior. Old segments make room."""
-        segments = {n: self._segments.get(n) or shelf.get(_name(n)) for n in self.numbers}
-        shelf.keep_only(map(_name, self.numbers))  # the last checkpoint still needs these
+        """Take in each task's batches, the first drawn under the prior."""
         parts = [
             Transitions.of(batch)._asdict()
             | {
@@ -48,12 +43,7 @@ class Replay:
             for task, stages in batches.items()
             for stage, batch in enumerate(stages)
         ]
-        number = self.numbers[-1] + 1 if self.numbers else 0
-        segments[number] = {key: torch.cat([part[key] for part in parts]) for key in parts[0]}
-        shelf.put(_name(number), segments[number])
-        while len(segments) > 1 and sum(len(s["task"]) for s in segments.values()) > self.capacity:
-            del segments[min(segments)]
-        self._segments, self.numbers = segments, list(segments)
+        self.segments.add({key: torch.cat([p[key] for p in parts]) for key in parts[0]}, shelf)
         self._index()
 
     def __len__(self) -> int:
@@ -74,7 +64,7 @@ class Replay:
         return draw(*self._all), draw(*self._recent)
 
     def _index(self) -> None:
-        segments = list(self._segments.values())
+        segments = self.segments.held
         columns = {key: torch.cat([s[key] for s in segments]) for key in segments[0]}
         self._steps = Transitions(*(columns[key] for key in Transitions._fields))
         tasks = columns["task"]
@@ -86,7 +76,3 @@ class Replay:
 
         self._all = by_task(torch.arange(len(tasks)))
         self._recent = by_task((columns["is_prior"] & (age == latest[tasks])).nonzero()[:, 0])
-
-
-def _name(number: int) -> str:
-    return f"replay-{number}"
