@@ -81,6 +81,14 @@ class EpisodeBatch:
         parts = zip(*steps, self.lengths.split(1), self.terminated.split(1), strict=True)
         return [type(self)(*part) for part in parts]
 
+    def span(self, start: int, stop: int) -> Self:
+        """Episodes `start` to `stop`, without what they log."""
+        steps = slice(int(self.lengths[:start].sum()), int(self.lengths[:stop].sum()))
+        per_step = (x[steps] for x in (self.observations, self.actions, self.rewards))
+        whole = (self.lengths, self.terminated, self.successes, None, self.final_observations)
+        parts: list[Any] = [*per_step, *(x if x is None else x[start:stop] for x in whole)]
+        return type(self)(*parts)
+
     def by_task(self, tasks: int) -> list[Self]:
         """The inverse of `concatenate`, for batches with equally many episodes."""
         if tasks == 1:

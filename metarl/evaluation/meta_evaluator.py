@@ -12,17 +12,15 @@ from metarl.config.schema import MetaTestSettings
 from metarl.config.training_set import drawn_apart
 from metarl.envs.base import Split, Task, TaskFamily
 from metarl.errors import UsageError, note
+from metarl.evaluation.curve import curve_point, short_curve
 from metarl.inputs.arguments import RemembersArguments
 from metarl.sampling.agent import Agent
 from metarl.sampling.mapper import SideBySide, TaskMapper
-from metarl.sampling.trials import Trial, is_nested, score_agents, trial_function
+from metarl.sampling.trials import Trial, run_trials, score_agents, trial_function
 from metarl.sampling.tries import Tries
 from metarl.scoring.columns import PREFIXES
 from metarl.scoring.scores import Scores, performance_columns
 from metarl.seeding import Seed
-
-# The points of a curve that was not asked for. A method with memory has one for each episode.
-_SHORT_CURVE, _SHORT_CURVE_IN_MEMORY = (1, 2, 5), range(1, 10)
 
 
 @dataclass(frozen=True)
@@ -114,11 +112,8 @@ class MetaEvaluator(RemembersArguments):
         return trial_function(self.agent(algo), **self._sizes(algo, steps))
 
     def short_curve(self, algo: MetaAlgorithm, steps: int | None = None) -> list[int]:
-        """A few smaller numbers of episodes, where they need no further episodes to adapt on."""
-        sizes = self._sizes(algo, steps)["episodes"]
-        in_memory = algo.agent().sequential and not self.settings.tries
-        counts = _SHORT_CURVE_IN_MEMORY if in_memory else _SHORT_CURVE
-        return [n for n in counts if n < sizes[0]] if is_nested(self.agent(algo), sizes) else []
+        """The numbers of episodes of a curve that was not asked for."""
+        return short_curve(self.agent(algo), self._sizes(algo, steps)["episodes"])
 
     def evaluate(
         self,
@@ -137,13 +132,10 @@ class MetaEvaluator(RemembersArguments):
         `curve` has other numbers of episodes for a step. With `wrong`, task i also scores the
         agent that adapted on task `wrong[i]`.
         """
-        trials, discount, wrong = (
-            self.trial_runner(algo, steps),
-            algo.settings.discount,
-            wrong or {},
-        )
-        run = partial(trials.function, curve=curve)
-        function = partial(self._score, run, discount, set(wrong.values()))
+        discount, wrong = algo.settings.discount, wrong or {}
+        agent, test = self.agent(algo), self._sizes(algo, steps)
+        function = partial(self._score, agent, test, curve, discount, set(wrong.values()))
+        trials = trial_function(agent, **test)
         sizes = (trials.most_tasks, trials.episodes)
         outcomes = mapper.map(SideBySide(function, *sizes), tasks, seed, on_result)
         result = MetaTestResult([task.name for task in tasks], [o.stages for o in outcomes])
@@ -157,7 +149,7 @@ class MetaEvaluator(RemembersArguments):
             pairs = [
                 Task(tasks[i].name, (i, tasks[i], outcomes[j].agent)) for i, j in wrong.items()
             ]
-            control = partial(self._score_wrong, self._sizes(algo, steps), discount)
+            control = partial(self._score_wrong, test, discount)
             scores = mapper.map(SideBySide(control, *sizes), pairs, seed)
             result.wrong.update(zip(wrong, scores, strict=True))
         return result
@@ -169,22 +161,26 @@ class MetaEvaluator(RemembersArguments):
 
     def _score(
         self,
-        run: Callable[..., list[Trial]],
+        agent: Agent,
+        sizes: dict[str, Any],
+        curve: Sequence[int],
         discount: float,
         kept: set[int],
         family: TaskFamily,
         tasks: Sequence[Task],
         seeds: Sequence[Seed],
     ) -> list[_Outcome]:
-        trials = run(family.for_tests(), tasks, seeds, scoring=self.scoring(family))
+        test: dict[str, Any] = sizes | {"agent": agent, "scoring": self.scoring(family)}
+        trials = run_trials(family := family.for_tests(), tasks, seeds, **test)
+        points = {n: curve_point(family, tasks, seeds, trials, n, **test) for n in curve}
         of = partial(Scores.of, discount=discount)
         return [
             _Outcome(
                 [of(batch) for batch in trial.batches],
-                {n: x if isinstance(x, str) else of(x) for n, x in trial.curve.items()},
+                {n: x if isinstance(x, str) else of(x) for n, x in zip(points, own, strict=True)},
                 trial.agent if seed[-1] in kept else None,  # a seed ends in its task's slot
             )
-            for trial, seed in zip(trials, seeds, strict=True)
+            for trial, seed, *own in zip(trials, seeds, *points.values(), strict=True)
         ]
 
     def _score_wrong(

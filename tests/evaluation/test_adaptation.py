@@ -18,7 +18,6 @@ from metarl.evaluation.summary import format_summary, summarize
 from metarl.evaluation.task_values import parameters, plain
 from metarl.evaluation.wrong_tasks import MOST_TASKS, wrong_tasks
 from metarl.runs import sweeps
-from metarl.sampling import trials
 from metarl.sampling.mapper import InProcessMapper
 from tests.analysis.examples import cli, contents, refusal
 from tests.experiment.tiny_runs import without_curves
@@ -304,12 +303,10 @@ def test_an_agent_may_keep_a_tensor_with_a_graph(monkeypatch):
 def test_a_curve_hides_no_fault_but_the_methods_own(monkeypatch):
     curve = guessing(lambda target, seen: target if seen > 1 else np.nan, [1.0], curve=[1])["curve"]
     assert [point["episodes"] for point in curve] == [0, 4]
-    for ours in ("score_agents", "_span"):
+    for ours in ("metarl.evaluation.curve.score_agents", "metarl.episodes.EpisodeBatch.span"):
         with monkeypatch.context() as patch, pytest.raises(TypeError):
-            patch.setattr(trials, ours, len)
-            family, tasks = Aim(), [Task("aim", 1.0)]
-            agent = Guesser(GaussianMLPPolicy(family.spec), max)
-            trials.run_trials(family, tasks, [(0,)], agent=agent, episodes=[2, 1], curve=[1])
+            patch.setattr(ours, len)
+            guessing(max, [1.0], curve=[1])
 
 
 def test_an_old_test_is_saved_again_only_as_it_was(study):
