@@ -131,12 +131,10 @@ class Section:
 
     def _score_table(self, shown: Sequence[Cohort], measure: str) -> Table:
         ends = ["Before", "After"]
-        if all(cohort.in_memory for cohort in shown):
-            counts = {c.protocol.episodes_before(k) or 0 for c in shown for k in c.adapted}
-            ends = [
-                "Episode 1",
-                f"Episode {max(counts) + 1}" if len(counts) == 1 else "Last episode",
-            ]
+        counts = {c.protocol.episodes_before(k) or 0 for c in shown for k in c.adapted}
+        if any(counts) and all(cohort.in_memory for cohort in shown):
+            last = f"Episode {max(counts) + 1}" if len(counts) == 1 else "Last episode"
+            ends = ["Episode 1", last]
         headings = ["Algorithm", "Tasks", "Seeds", "Episodes", *ends, "Gain", _CONTROL, *_DETAILS]
         rows = [row for cohort in shown for row in self._measure_rows(cohort, measure)]
         has_control = any(cohort.stages(WRONG_TASK) for cohort in shown)
