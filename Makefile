@@ -68,8 +68,7 @@ report: $(RUNTIME) ## rebuild the tables and figures in results/ from its runs
 	$(BIN)/python -m benchmarks.learning table
 
 animation: $(RUNTIME) ## film the README's animation
-	$(BIN)/metarl video results/ml1-pick-place/sgmrl/seed-1 --seed 2 \
-		--out results/ml1-pick-place/adapting.gif
+	$(BIN)/metarl video results/ml10/sgmrl/seed-1 --task door-close --out results/ml10/adapting.gif
 
 lint: $(TOOLS) ## check style, types and the direction of imports
 	$(BIN)/ruff check .

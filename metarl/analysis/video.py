@@ -16,6 +16,7 @@ from metarl.envs.gl_probe import require_gl
 from metarl.envs.metaworld import MetaWorldFamily
 from metarl.envs.metaworld.tasks import VERSION_SUFFIX
 from metarl.errors import UsageError, unknown_choice
+from metarl.evaluation.summary import experience_label
 from metarl.evaluation.trained_run import TrainedRun
 from metarl.runs.run_folder import write_atomically
 from metarl.scoring.text_tables import format_number
@@ -49,7 +50,8 @@ def save_video(
     family = copy.deepcopy(run.family)
     scoring = MetaTestSettings.check("scoring", scoring) or run.evaluator.scoring(family)
     adapted = run.adapted_agent(chosen, steps=steps, episodes=episodes, seed=seed)
-    after = f"after {steps} adaptation step{'s' * (steps != 1)}"
+    count = steps * (episodes or run.evaluator.adaptation_episodes(run.algo))
+    after = experience_label(count, in_memory=False)
     agents = {"before adaptation": run.algo.agent(), after: adapted}
     sides = {k: film(family, chosen, stream, v, scoring == "mode") for k, v in agents.items()}
     title = ": ".join(dict.fromkeys([run.config.benchmark, chosen.name]))
