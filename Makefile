@@ -10,8 +10,9 @@ TOOLS := $(VENV)/.tools-installed
 BENCHMARKS := ml10 ml25 ml45 mt10 mt50 navigation corners momentum semicircle gridworld dark-room \
 	bandit arms tabular cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel \
 	hopper-params walker-params
-STUDIES := ml10 ml10-features ml10-plain ml45 ml1-reach ml1-reach-plain ml1-push ml1-pick-place \
-	navigation navigation-plain corners bandit arms arms-100 tabular three-pulls small-step \
+STUDIES := ml10 ml10-ablation ml10-features ml10-plain ml45 \
+	ml1-reach ml1-reach-plain ml1-push ml1-pick-place navigation navigation-plain corners \
+	semicircle gridworld dark-room bandit arms arms-100 tabular three-pulls \
 	small-navigation units cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
 report = $(BIN)/metarl report $(2) --all-tables --out results/$(1)/report.md && \
 	$(BIN)/metarl plot $(2) --out results/$(1)/curves.png

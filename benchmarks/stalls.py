@@ -1,6 +1,6 @@
 """How far a Meta-World policy gets on training classes, beside the scripted expert.
 
-python -m benchmarks.stalls results/ml45/sgmrl/seed-2 assembly-v3 push-back-v3
+python -m benchmarks.stalls results/ml45/sgmrl/seed-1 assembly-v3 push-back-v3
 
 Episodes are as long as training's, and the policy is the adapted one, with its noise. The expert
 has none and is told the goal, so it shows what that length allows, and what success would pay.

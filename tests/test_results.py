@@ -37,7 +37,8 @@ def test_a_run_opens_is_finished_and_has_the_settings_that_its_study_names(run):
     folder = ROOT / run.folder
     config = resolve_config({}, folder / "config.json")
     assert {name: getattr(config, name) for name in run.settings} == run.settings
-    assert json.loads((folder / "evaluation.json").read_text())["iterations"] == config.iterations
+    last_test = "evaluation" if config.evaluate_every else next(iter(run.evaluations))
+    assert json.loads((folder / f"{last_test}.json").read_text())["iterations"] == config.iterations
     if run.keeps_weights:
         loaded = load_run(folder)
         assert {name: getattr(loaded.config, name) for name in run.settings} == run.settings

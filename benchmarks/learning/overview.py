@@ -28,7 +28,7 @@ METAWORLD = (
     *("ml1-reach", "ml1-reach-plain", "ml1-push", "ml1-pick-place"),
 )
 NAVIGATION = {"navigation": "", "navigation-plain": ", one rate for all tasks"}
-OTHERS = (*NAVIGATION, "corners", *LOCOMOTION_NAMES)
+OTHERS = (*NAVIGATION, "corners", "semicircle", "gridworld", "dark-room", *LOCOMOTION_NAMES)
 ALGORITHMS = {
     "sgmrl": "SG-MRL",
     "maml": "MAML",
@@ -36,6 +36,8 @@ ALGORITHMS = {
     "anil": "ANIL",
     "cavia": "CAVIA",
     "rl2": "RL²",
+    "transformer": "RL², transformer",
+    "varibad": "VariBAD",
     "pearl": "PEARL",
     "multitask": "multi-task",
     "oracle": "oracle, told the task",
@@ -132,7 +134,8 @@ def _table(title: str, studies: Sequence[str], splits: Sequence[str], measure: s
             (runs,) = groups.values()
             steps = np.mean([run.progress[STEPS][-1] for run in runs])
             cost = [f"{steps / 1e6:.1f}M", format_duration(np.mean([r.seconds for r in runs]))]
-            found = [cohort for split in splits for cohort in cohorts({name: runs}, split)]
+            every = (cohort for split in splits for cohort in cohorts({name: runs}, split))
+            found = [c for c in every if c.results[0].saved]  # a log's episodes are no test
             for cohort in found:
                 labels = [f"[{study}]({study}/report.md)", cohort.name, str(len(cohort.results))]
                 rows += [[*labels, *cells, *cost] for cells in _figures(cohort, benchmark, measure)]

@@ -86,7 +86,8 @@ HUNDRED_PULLS: Settings = {
 # Tests change no weight. On ML10 those of EVALUATIONS replace the run's own, alike for all.
 OWN_TESTS: Settings = {"cut_adaptation": False, "val_goals": 0}
 NO_OWN_TESTS: Settings = {"evaluate_every": 0}  # EVALUATIONS tests the final checkpoint
-FULL_ML45: Settings = {"iterations": 297}  # 20M steps
+ABLATED = NO_OWN_TESTS | {"benchmark": "ml10", "algo": "sgmrl"}
+TRANSFORMER: Settings = {"algo": "rl2", "policy": "transformer"}
 PROJECTION = {"meta_optimizer": "projection"}
 UNITS = {
     "plain": {},
@@ -104,16 +105,16 @@ ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 # unless the settings do.
 STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/sgmrl": (NO_OWN_TESTS, THREE),
+    **{f"ml10-ablation/{algo}": (ABLATED | {"algo": algo}, ONE) for algo in ("rl2", "multitask")},
+    "ml10-ablation/no-slope": (ABLATED | {"view_args": {"slope": False}}, ONE),
     "ml10-features/sgmrl": (ML10_FEATURES | NO_OWN_TESTS | {"val_goals": 2}, THREE),
     "ml10-features/maml": (ML10_FEATURES | NO_OWN_TESTS | {"val_goals": 2}, THREE),
     "ml10-features/rl2": (ML10_FEATURES | NO_OWN_TESTS | {"val_goals": 2, "inner_steps": 0}, THREE),
-    "ml10-features/multitask": (ML10_FEATURES | NO_OWN_TESTS | {"val_goals": 2}, ONE),
     "ml10-plain/maml": (
         ML10_FEATURES | PLAIN | OWN_TESTS | SAMPLED | {"evaluate_every": 30},
         THREE,
     ),
-    # Its batch size was chosen on seed 1.
-    **{f"ml45/{algo}": (FEATURES | NO_OWN_TESTS | FULL_ML45, [2, 3]) for algo in ESTIMATORS[:2]},
+    "ml45/sgmrl": (NO_OWN_TESTS, [2]),
     "ml1-reach/sgmrl": ({"evaluate_every": 30}, FIVE),
     "ml1-reach-plain/maml": (PLAIN_REACH | {"evaluate_every": 30}, FIVE),
     "ml1-push/sgmrl": (NO_OWN_TESTS, [2, 3]),
@@ -123,10 +124,15 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
         f"bandit/{algo}": ({}, FIVE)
         for algo in (*ESTIMATORS, "cavia", "rl2", "multitask", "oracle")
     },
-    **{f"small-step/{algo}": ({"benchmark": "bandit", "inner_lr": 2}, FIVE) for algo in ESTIMATORS},
     **{f"three-pulls/{algo}": (THREE_PULLS, FIVE) for algo in MAIN_ESTIMATORS},
     **{f"tabular/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
     **{f"corners/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *OTHER_METHODS)},
+    # Their presets were chosen on the earlier seeds.
+    "gridworld/varibad": ({}, range(2, 5)),
+    "dark-room/rl2": ({}, range(2, 5)),
+    "dark-room/transformer": (TRANSFORMER, range(2, 5)),
+    **{f"semicircle/{algo}": ({}, range(2, 5)) for algo in ("rl2", "varibad")},
+    "arms/transformer": (TRANSFORMER, range(3, 6)),
     **{f"{name}/sgmrl": ({}, ONE) for name in ("walker-dir", "walker-vel", "ant-dir", "ant-vel")},
     **{f"cheetah-dir/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
     **{f"cheetah-vel/{algo}": ({}, THREE) for algo in ("sgmrl", "maml", "pearl")},
@@ -174,16 +180,15 @@ STUDIES |= {
 # The others keep their first seed's weights.
 NO_WEIGHTS = (
     *("small-", "three-pulls", "arms-100", "units", "full-fisher", "projection"),
-    *("ml10-features/multitask", "ml1-reach-plain", "navigation-plain"),
+    *("ml10-ablation/multitask", "ml10-ablation/no-", "ml10-features/rl2"),
+    *("ml1-reach-plain", "navigation-plain"),
+    *("arms/transformer", "dark-room/transformer", "semicircle/rl2"),
     *(f"corners/{algo}" for algo in ("maml", "promp", *OTHER_METHODS)),
     *(f"bandit/{algo}" for algo in OTHER_METHODS),
     *("navigation/promp", "navigation/cavia"),  # quick to train again
     # These share the default's preset.
     *(f"navigation/{algo}" for algo in ("maml", "anil", "multitask", "oracle")),
-    *(
-        f"{name}/maml"
-        for name in ("cheetah-dir", "cheetah-vel", "tabular", "ml10-features", "ml45")
-    ),
+    *(f"{name}/maml" for name in ("cheetah-dir", "cheetah-vel", "tabular", "ml10-features")),
 )
 
 UNTRAINED = {"untrained": True, "steps": 0}
@@ -213,18 +218,30 @@ _ML10_TESTS = _metaworld(train_goals=10, untrained_goals=5) | {
     "evaluation-val": {"split": "val", "goals": 10},
 }
 _SCORED_ALIKE = {"scoring": "mode", "cut_adaptation": True}
+_NEW_CLASSES = {"split": "val", "goals": 3}
+_NO_CURVE = {"episodes": [10]}
 
 # Beyond the test that ends each run, by the start of its folder in results/: each file's name, and
 # the arguments of `load_run` and `evaluate`.
 EVALUATIONS: dict[str, dict[str, Settings]] = {
     "ml10/": {
         "evaluation": {"goals": 20},
-        "evaluation-val": {"split": "val", "goals": 3},
-        "evaluation-val-gradient-step": {"split": "val", "goals": 3, "tries": 0},
+        "evaluation-val": _NEW_CLASSES,
+        "evaluation-val-gradient-step": _NEW_CLASSES | {"tries": 0},
         "evaluation-train": {"split": "train", "goals": 5},
     },
-    "ml10-": {name: arguments | _SCORED_ALIKE for name, arguments in _ML10_TESTS.items()},
-    "ml45/": _metaworld(train_goals=3, untrained_goals=5) | {"evaluation": {"goals": 20}},
+    "ml10-ablation/": {"evaluation-val": _NEW_CLASSES | _NO_CURVE},
+    "ml10/sgmrl/seed-1": {
+        "evaluation-val-untrained-tries": _NEW_CLASSES | _NO_CURVE | {"untrained": True}
+    },
+    **{
+        start: {name: arguments | _SCORED_ALIKE for name, arguments in _ML10_TESTS.items()}
+        for start in ("ml10-features/", "ml10-plain/")
+    },
+    "ml10-features/sgmrl/seed-1": {
+        "evaluation-new-classes": _NEW_CLASSES | _NO_CURVE | {"env_revision": 2, "tries": 10}
+    },
+    "ml45/": {"evaluation": {"goals": 10} | _NO_CURVE},
     "ml1-": _metaworld(train_goals=20, untrained_goals=20),
     # The runs of reach make this test themselves.
     **{f"ml1-{name}/": {"evaluation": {"goals": 50}} for name in ("push", "pick-place")},
@@ -244,14 +261,15 @@ def all_runs() -> list[Run]:
     runs = []
     for name, (settings, seeds) in STUDIES.items():
         named = dict(zip(("benchmark", "algo"), name.split("/"), strict=True))
-        tests = {
-            k: v for start, e in EVALUATIONS.items() if name.startswith(start) for k, v in e.items()
-        }
         today = resolve_config(named | settings).as_dict()
         named |= {key: value for key, value in BEFORE_AUTO.items() if today.get(key) == "auto"}
         for seed in seeds:
-            folder = Path("results", name, f"seed-{seed}")
+            path = f"{name}/seed-{seed}"
+            tests = {
+                k: v for s, e in EVALUATIONS.items() if path.startswith(s) for k, v in e.items()
+            }
             keeps_weights = seed == seeds[0] and not name.startswith(NO_WEIGHTS)
+            folder = Path("results", path)
             runs.append(Run(folder, named | settings | {"seed": seed}, tests, keeps_weights))
     return runs
 

@@ -20,6 +20,7 @@ from metarl.sampling.choice import usable_cores
 # A run is made here and then moved, so that its folder is either finished or absent.
 UNFINISHED = Path("runs/unfinished")
 REDUNDANT = (run_folder.CURVES, run_folder.DEBUG_LOG, run_folder.EVENTS, run_folder.BEST, ".lock")
+LOADING = ("untrained", "env_args", "env_revision")  # of the arguments of an evaluation
 DECIMAL_CELL = re.compile(rb"(?<![^,\n])-?\d+\.\d+(e[-+]\d+)?(?![^,\r\n])")
 
 
@@ -64,7 +65,8 @@ def land(runs: Mapping[Path, Run], draft: Path) -> None:
 def shorten_evaluation(path: Path) -> None:
     """Most of the file is each goal's return, so those are rounded. Means and intervals are not."""
     summary = read_json(path)
-    for scores in (step["per_goal"] for step in summary["steps"]):
+    control = summary.get("wrong_task")
+    for scores in (entry["per_goal"] for entry in [*summary["steps"], *[control] * bool(control)]):
         scores["average_return"] = list(map(six_digits, scores["average_return"]))
     path.write_text(json.dumps(summary, separators=(",", ":")) + "\n", "utf-8")
 
@@ -89,6 +91,6 @@ def deflate(checkpoint: Path) -> None:
 
 
 def evaluate(folder: Path, name: str, **arguments: Any) -> None:
-    loading = {key: arguments.pop(key) for key in ("untrained", "env_args") if key in arguments}
+    loading = {key: arguments.pop(key) for key in LOADING if key in arguments}
     summary = load_run(folder, **loading).evaluate(**arguments, workers=1)
     run_folder.write_json(folder / f"{name}.json", summary)

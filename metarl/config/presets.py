@@ -174,7 +174,7 @@ PRESETS: dict[str, Preset] = {
     # Every class is in every batch: steps on a third of them undo each other.
     "ml25": _MANY_CLASSES | {"meta_batch_size": 25, "iterations": 80},
     "ml45": _MANY_CLASSES
-    | {"meta_batch_size": 45, "episodes_per_task": 5, "iterations": 40, "evaluate_every": 13},
+    | {"meta_batch_size": 45, "episodes_per_task": 5, "iterations": 297, "evaluate_every": 50},
     "mt10": _METAWORLD | {"inner_steps": 0, "initial_kl_weight": 0.0, "iterations": 400},
     "mt50": _METAWORLD
     | {"inner_steps": 0, "initial_kl_weight": 0.0, "meta_batch_size": 50, "episodes_per_task": 5},
@@ -191,7 +191,7 @@ PRESETS: dict[str, Preset] = {
 UNTUNED = (
     *("cheetah-dir", "ant-dir", "ant-vel", "walker-dir", "walker-vel"),
     *("hopper-params", "walker-params"),
-    *("tabular", "ml25", "ml45", "mt10", "mt50"),
+    *("tabular", "ml25", "mt10", "mt50"),
 )
 
 # Over long episodes the exact credits are too noisy for any weight.
