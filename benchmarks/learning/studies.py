@@ -106,6 +106,7 @@ ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
 STUDIES: dict[str, tuple[Settings, Any]] = {
     "ml10/sgmrl": (NO_OWN_TESTS, THREE),
     **{f"ml10-ablation/{algo}": (ABLATED | {"algo": algo}, ONE) for algo in ("rl2", "multitask")},
+    "ml10-ablation/no-frames": (ABLATED | {"view_args": {"frames": False}, "iterations": 150}, ONE),
     "ml10-ablation/no-slope": (ABLATED | {"view_args": {"slope": False}}, ONE),
     "ml10-features/sgmrl": (ML10_FEATURES | NO_OWN_TESTS | {"val_goals": 2}, THREE),
     "ml10-features/maml": (ML10_FEATURES | NO_OWN_TESTS | {"val_goals": 2}, THREE),
@@ -114,7 +115,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
         ML10_FEATURES | PLAIN | OWN_TESTS | SAMPLED | {"evaluate_every": 30},
         THREE,
     ),
-    "ml45/sgmrl": (NO_OWN_TESTS, [2]),
+    "ml45/sgmrl": (NO_OWN_TESTS, [1, 2]),
     "ml1-reach/sgmrl": ({"evaluate_every": 30}, FIVE),
     "ml1-reach-plain/maml": (PLAIN_REACH | {"evaluate_every": 30}, FIVE),
     "ml1-push/sgmrl": (NO_OWN_TESTS, [2, 3]),
