@@ -181,7 +181,7 @@ STUDIES |= {
 # The others keep their first seed's weights.
 NO_WEIGHTS = (
     *("small-", "three-pulls", "arms-100", "units", "full-fisher", "projection"),
-    *("ml10-ablation/multitask", "ml10-ablation/no-", "ml10-features/rl2"),
+    *("ml10-ablation", "ml10-features/rl2"),
     *("ml1-reach-plain", "navigation-plain"),
     *("arms/transformer", "dark-room/transformer", "semicircle/rl2"),
     *(f"corners/{algo}" for algo in ("maml", "promp", *OTHER_METHODS)),
