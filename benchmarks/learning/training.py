@@ -65,8 +65,8 @@ def land(runs: Mapping[Path, Run], draft: Path) -> None:
 def shorten_evaluation(path: Path) -> None:
     """Most of the file is each goal's return, so those are rounded. Means and intervals are not."""
     summary = read_json(path)
-    control = summary.get("wrong_task")
-    for scores in (entry["per_goal"] for entry in [*summary["steps"], *[control] * bool(control)]):
+    entries = [*summary["steps"], summary.get("wrong_task")]
+    for scores in (entry["per_goal"] for entry in entries if entry):
         scores["average_return"] = list(map(six_digits, scores["average_return"]))
     path.write_text(json.dumps(summary, separators=(",", ":")) + "\n", "utf-8")
 
