@@ -96,6 +96,8 @@ class TaskFamily(RemembersArguments, ABC):
     caveats: tuple[str, ...] = ()  # printed with its held-out figures
     deterministic = False  # whether the task and the actions alone decide an episode
     scoring: Literal["sample", "mode"] = "sample"  # the actions that its protocol scores
+    # Of tasks side by side, where physics costs so much that more are better given to a worker.
+    most_episodes: int | None = None
 
     @abstractmethod
     def sample_tasks(self, count: int, rng: np.random.Generator) -> list[Task]:

@@ -1,6 +1,8 @@
 """Running with a hidden direction, speed or body, on Gymnasium's v5 MuJoCo models."""
 
+import copy
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +13,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from metarl.envs.base import BatchedEnv, Outcomes, Split, Step, Task, TaskFamily
+from metarl.envs.base import BatchedEnv, Outcomes, Split, StackedFamily, Step, Task
 from metarl.envs.camera import TrackingCamera
 from metarl.errors import UnstableSimulation, UsageError, unknown_choice
 from metarl.spec import EnvSpec
@@ -86,8 +88,10 @@ BENCHMARKS["hopper-params"] = replace(
 SCALED = {"body_mass": 1.5, "body_inertia": 1.5, "dof_damping": 1.3, "geom_friction": 1.5}
 
 
-class Locomotion(TaskFamily):
+class Locomotion(StackedFamily):
     """`Task.value` is the direction, ±1, in `<robot>-dir`, and the speed in `<robot>-vel`."""
+
+    most_episodes = 8
 
     def __init__(self, name: str, max_episode_length: int = 200, revision: int = 2) -> None:
         if name not in BENCHMARKS:
@@ -137,10 +141,9 @@ class Locomotion(TaskFamily):
                 return Task(name, sign)
         raise UsageError(f"a {self.name} task is 'forward' (1) or 'backward' (-1), not {value!r}")
 
-    def start(
-        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
-    ) -> BatchedEnv:
-        return _LocomotionBatch(self, self._simulator, task, episodes, rng)
+    def start_rows(self, values: Sequence[Any], episodes: int, rng: Any) -> BatchedEnv:
+        models = [self._simulator.model] * len(values)
+        return _LocomotionBatch(self, self._simulator, models, values, episodes, rng)
 
 
 class HiddenDynamics(Locomotion):
@@ -170,22 +173,28 @@ class HiddenDynamics(Locomotion):
             f"not {value!r}"
         )
 
-    def start(
-        self, task: Task, episodes: int, rng: np.random.Generator, *, render: bool = False
-    ) -> BatchedEnv:
-        for name, stock in self._simulator.stock.items():
-            getattr(self._simulator.model, name)[:] = stock * task.value[name]
-        return super().start(Task("forward", DIRECTIONS["forward"]), episodes, rng)
+    def start_rows(self, values: Sequence[Any], episodes: int, rng: Any) -> BatchedEnv:
+        models, forward = self._simulator.scaled(values), [DIRECTIONS["forward"]] * len(values)
+        return _LocomotionBatch(self, self._simulator, models, forward, episodes, rng)
 
 
 class _Simulator:
-    """One model, with the states and the camera that are kept from task to task."""
+    """One model, with the states, the scaled copies and the camera that are kept from task to task."""
 
     def __init__(self, model_file: str) -> None:
         path = files("gymnasium") / "envs" / "mujoco" / "assets" / model_file
         self.model = mujoco.MjModel.from_xml_path(str(path))
-        self.stock = {name: getattr(self.model, name).copy() for name in SCALED}
+        self.stock = {name: getattr(self.model, name) for name in SCALED}
         self._states: list[mujoco.MjData] = []
+        self._copies: list[mujoco.MjModel] = []
+
+    def scaled(self, bodies: Sequence[dict[str, np.ndarray]]) -> list[mujoco.MjModel]:
+        while len(self._copies) < len(bodies):
+            self._copies.append(copy.copy(self.model))
+        for model, factors in zip(self._copies, bodies, strict=False):
+            for name, stock in self.stock.items():
+                getattr(model, name)[:] = stock * factors[name]
+        return self._copies[: len(bodies)]
 
     def states(self, count: int) -> list[mujoco.MjData]:
         while len(self._states) < count:
@@ -202,19 +211,23 @@ class _LocomotionBatch(BatchedEnv):
         self,
         family: Locomotion,
         simulator: _Simulator,
-        task: Task,
-        episodes: int,
-        rng: np.random.Generator,
+        models: Sequence[mujoco.MjModel],
+        targets: Sequence[float],
+        episodes_each: int,
+        rng: Any,
     ) -> None:
-        self._family, self._robot, self._task = family, family.robot, task
-        self._simulator, self._model = simulator, simulator.model
+        """Each task has a model, and a direction or a speed."""
+        self._family, self._robot, self._simulator = family, family.robot, simulator
+        self._models = [model for model in models for _ in range(episodes_each)]
+        self._targets = np.repeat(targets, episodes_each)[:, None]
+        model, noise, episodes = simulator.model, self._robot.reset_noise, len(self._models)
+        self._seconds_per_step = model.opt.timestep * self._robot.frame_skip
         self._states = simulator.states(episodes)
-        model, noise = self._model, self._robot.reset_noise
-        self._positions = model.qpos0 + rng.uniform(-noise, noise, (episodes, model.nq))
+        self._positions = model.qpos0 + rng.uniform(-noise, noise, size=(episodes, model.nq))
         self._velocities = (
-            rng.normal(0, noise, (episodes, model.nv))
+            rng.normal(0, noise, size=(episodes, model.nv))
             if self._robot.gaussian_reset_velocity
-            else rng.uniform(-noise, noise, (episodes, model.nv))
+            else rng.uniform(-noise, noise, size=(episodes, model.nv))
         )
         bodies = model.nbody - 1 if self._robot.contact_cost else 0
         self._forces = np.zeros((episodes, bodies, 6))
@@ -226,10 +239,10 @@ class _LocomotionBatch(BatchedEnv):
         self._squared_force_history: list[np.ndarray] = []
 
     def reset(self) -> np.ndarray:
-        for k, state in enumerate(self._states):
-            mujoco.mj_resetData(self._model, state)
+        for k, (model, state) in enumerate(zip(self._models, self._states, strict=True)):
+            mujoco.mj_resetData(model, state)
             state.qpos[:], state.qvel[:] = self._positions[k], self._velocities[k]
-            mujoco.mj_forward(self._model, state)
+            mujoco.mj_forward(model, state)
         return self._observations()
 
     def step(self, actions: np.ndarray) -> Step:
@@ -255,12 +268,11 @@ class _LocomotionBatch(BatchedEnv):
     def _rewards(self, steps: int) -> np.ndarray:
         """Those of the latest steps, (K, steps)."""
         robot = self._robot
-        seconds_per_step = self._model.opt.timestep * robot.frame_skip
-        speeds = np.diff(np.stack(self._x_history[-steps - 1 :], axis=1)) / seconds_per_step
+        speeds = np.diff(np.stack(self._x_history[-steps - 1 :], axis=1)) / self._seconds_per_step
         if self._family.has_directions:
-            rewards = robot.direction_bonus + self._task.value * speeds
+            rewards = robot.direction_bonus + self._targets * speeds
         else:
-            rewards = robot.speed_bonus - np.abs(speeds - self._task.value)
+            rewards = robot.speed_bonus - np.abs(speeds - self._targets)
         controls = np.stack(self._control_history[-steps:], axis=1)
         rewards -= robot.control_cost * np.square(controls).sum(axis=-1)
         return rewards - robot.contact_cost * np.stack(self._squared_force_history[-steps:], axis=1)
@@ -270,22 +282,23 @@ class _LocomotionBatch(BatchedEnv):
 
     def _simulate(self, controls: np.ndarray) -> None:
         for k in np.flatnonzero(~self._terminated).tolist():
-            state = self._states[k]
+            model, state = self._models[k], self._states[k]
             state.ctrl[:] = controls[k]
-            mujoco.mj_step(self._model, state, self._robot.frame_skip)
+            mujoco.mj_step(model, state, self._robot.frame_skip)
             self._positions[k], self._velocities[k] = state.qpos, state.qvel
             self._warnings[k] = state.warning.number
             if self._robot.contact_cost:
-                mujoco.mj_rnePostConstraint(self._model, state)  # mj_step leaves cfrc_ext unset
+                mujoco.mj_rnePostConstraint(model, state)  # mj_step leaves cfrc_ext unset
                 self._forces[k] = state.cfrc_ext[1:]
 
     def _check_stability(self) -> None:
         """On a bad number MuJoCo resets the state and carries on, which would pass for a jump."""
         if self._warnings.any():
-            warning = mujoco.mjtWarning(int(self._warnings.any(axis=0).argmax())).name
+            row, kind = np.argwhere(self._warnings)[0].tolist()
+            warning = mujoco.mjtWarning(kind).name
             raise UnstableSimulation(
                 f"the {self._family.name} simulation became unstable ({warning}) at step "
-                f"{len(self._x_history)} of task {self._task.name} ({self._task.value:g})"
+                f"{len(self._x_history)}, with the target {self._targets[row, 0]:g}"
             )
 
     def _observations(self) -> np.ndarray:

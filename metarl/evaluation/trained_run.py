@@ -188,7 +188,7 @@ class TrainedRun:
     def _is_quick(self, evaluator: MetaEvaluator, batches: int) -> bool:
         size = evaluator.adaptation_episodes(self.algo) * self.family.spec.max_episode_length
         is_stacked = self.family.is_stacked and evaluator.agent(self.algo).most_side_by_side > 1
-        return is_stacked and batches * size < _FEW_STEPS
+        return is_stacked and not self.family.most_episodes and batches * size < _FEW_STEPS
 
     def _require_memory(self, evaluator: MetaEvaluator, steps: int | None, **sizes: int) -> None:
         test = evaluator.settings.as_dict() | {"test_goals": 1} | sizes

@@ -77,7 +77,8 @@ class SideBySide(Generic[Result]):
 
     def groups(self, family: TaskFamily, count: int) -> list[list[int]]:
         """The slots that share a job. They depend on sizes alone, and so never on the workers."""
-        fitting = MOST_STEPS // (self.episodes * family.spec.max_episode_length)
+        rows = family.most_episodes or MOST_STEPS // family.spec.max_episode_length
+        fitting = rows // self.episodes
         most = max(1, min(fitting, self.most_tasks, MOST_TASKS)) if family.is_stacked else 1
         jobs = 2 ** math.ceil(math.log2(max(1, count / most)))  # which most machines' cores divide
         return [slots.tolist() for slots in np.array_split(np.arange(count), jobs) if len(slots)]

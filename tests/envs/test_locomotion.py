@@ -142,7 +142,7 @@ def test_instability_names_the_task_and_spares_later_episodes(tmp_path, monkeypa
     batch = family.start(family.as_task("backward"), 2, np.random.default_rng(0))
     batch.reset()
     batch._states[1].qvel[3] = 1e12
-    with pytest.raises(UnstableSimulation, match=r"cheetah-dir.*unstable.*BADQVEL.*task backward"):
+    with pytest.raises(UnstableSimulation, match=r"cheetah-dir.*unstable.*BADQVEL.*target -1"):
         batch.step(np.zeros((2, 6), np.float32))
     assert np.isfinite(play(family, 1, np.zeros((2, 3, 6))).rewards).all()
 

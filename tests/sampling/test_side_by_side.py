@@ -8,14 +8,17 @@ from metarl import (
     ANIL,
     CAVIA,
     PEARL,
+    RL2,
     SGMRL,
     CategoricalMLPPolicy,
     ContextPolicy,
     DiCE,
     GaussianMLPPolicy,
+    RecurrentPolicy,
     SquashedPolicy,
     set_seed,
 )
+from metarl.envs.locomotion import HiddenDynamics, Locomotion
 from metarl.envs.points import Corners, Momentum, Navigation
 from metarl.envs.tabular import RandomMDPs, UniformArms
 from metarl.sampling.mapper import InProcessMapper, SideBySide
@@ -87,6 +90,22 @@ def test_pearl_keeps_each_tasks_belief_and_draws():
     for slot, trial in enumerate(InProcessMapper(family).map(run, tasks, SEED)):
         alone = run(family, tasks[slot], (*SEED, slot))
         torch.testing.assert_close(trial.batches[1].actions, alone.batches[1].actions)
+
+
+@pytest.mark.parametrize(
+    "family",
+    [Locomotion("cheetah-vel", 6), Locomotion("ant-dir", 6), HiddenDynamics("hopper-params", 30)],
+    ids=lambda family: family.name,
+)
+def test_a_robot_keeps_its_target_and_its_body_beside_others(family):
+    set_seed(0)
+    agent = RL2(RecurrentPolicy(family.spec, memory_size=4, hidden_sizes=(5,)).double()).agent()
+    tasks, run = family.sample_tasks(6, np.random.default_rng(1)), trial_function(agent, [1, 2])
+    assert run.groups(family, 6) == [[0, 1, 2], [3, 4, 5]]
+    for slot, trial in enumerate(InProcessMapper(family).map(run, tasks, SEED)):
+        ours, alone = trial.batches[1], run(family, tasks[slot], (*SEED, slot)).batches[1]
+        for name in ("observations", "rewards", "lengths"):
+            torch.testing.assert_close(getattr(ours, name), getattr(alone, name), rtol=0, atol=1e-5)
 
 
 def test_jobs_are_even_and_bounded():
