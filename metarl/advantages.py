@@ -14,19 +14,27 @@ from metarl.episodes import EpisodeBatch
 Array = TypeVar("Array", Tensor, np.ndarray)
 
 
-def discount_cumsum(values: Array, discount: float) -> Array:
-    """y[t] = Σ_{u ≥ t} discount^(u − t) · values[u] along the last axis of a tensor or array."""
+def discount_cumsum(values: Array, discount: float | Tensor) -> Array:
+    """y[t] = values[t] + discount · y[t + 1] along the last axis of a tensor or array.
+
+    A tensor of the same shape gives each step a discount of its own.
+    """
     if not isinstance(values, Tensor):
         return discount_cumsum(torch.from_numpy(np.array(values) * 1.0), discount).numpy()
     sums, span = values * 1.0, 1
     while span < values.shape[-1]:  # each pass doubles the window that is summed
-        sums = sums.add(pad(sums[..., span:], (0, span)), alpha=discount**span)
+        later = pad(sums[..., span:], (0, span))
+        if isinstance(discount, Tensor):
+            sums = sums.addcmul(discount, later)
+            discount = discount * pad(discount[..., span:], (0, span))
+        else:
+            sums = sums.add(later, alpha=discount**span)
         span *= 2
     return sums
 
 
 def generalized_advantages(
-    rewards: Tensor, values: Tensor, discount: float, gae_lambda: float
+    rewards: Tensor, values: Tensor, discount: float | Tensor, gae_lambda: float
 ) -> Tensor:
     """(..., T) from (..., T) rewards and values, which are both zero after an episode's end."""
     errors = rewards + discount * pad(values[..., 1:], (0, 1)) - values

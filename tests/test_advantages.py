@@ -40,6 +40,15 @@ def test_discount_cumsum_is_the_discounted_tail(values, discount):
     )
 
 
+@given(st.lists(st.tuples(st.floats(-10, 10), st.floats(0, 1)), min_size=1, max_size=40))
+def test_each_step_may_have_a_discount_of_its_own(steps):
+    expected = [0.0]
+    for value, discount in reversed(steps):
+        expected.insert(0, value + discount * expected[0])
+    values, discounts = torch.tensor(steps, dtype=torch.float64).T
+    assert discount_cumsum(values, discounts).tolist() == pytest.approx(expected[:-1], abs=1e-9)
+
+
 @given(st.floats(0, 1), st.floats(0, 1), st.integers(0, 100))
 def test_gae_matches_its_definition_over_a_least_squares_baseline(discount, gae_lambda, seed):
     episodes = episodes_of([1, 3, 10, 12], seed)

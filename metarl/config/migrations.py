@@ -44,7 +44,7 @@ CHANGED_DEFAULTS = {
         *("correction_weight", "correction_ratios", "correction_scores"),
     ),
     "scoring": ("scoring", "val_goals", "adaptation_episodes"),
-    "trial_episodes": ("inner_steps",),
+    "trial_episodes": ("inner_steps", "equal_periods"),
     "pearl_revision": (
         *("pearl_revision", "updates", "learning_rate"),
         *("bottleneck_weight", "episodes_per_task", "discount"),
@@ -75,8 +75,10 @@ def _from_format_2(values: dict[str, Any]) -> dict[str, Any]:
         values["unused"] = [name for name in values["unused"] if name != "metaworld_features"]
     if values.get("benchmark") == "ml10":
         values["env_revision"] = 1
-    if "trial_episodes" in values and not values.get("adaptation_episodes"):
-        values["adaptation_episodes"] = values.get("episodes_per_task")
+    if "trial_episodes" in values:
+        values["equal_periods"] = False
+        if not values.get("adaptation_episodes"):
+            values["adaptation_episodes"] = values.get("episodes_per_task")
     if "bottleneck_weight" in values:
         values["pearl_revision"] = 1
     return values

@@ -179,7 +179,7 @@ class HiddenDynamics(Locomotion):
 
 
 class _Simulator:
-    """One model, with the states, the scaled copies and the camera that are kept from task to task."""
+    """One model, with the states, scaled copies and camera that are kept from task to task."""
 
     def __init__(self, model_file: str) -> None:
         path = files("gymnasium") / "envs" / "mujoco" / "assets" / model_file

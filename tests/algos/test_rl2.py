@@ -40,7 +40,7 @@ def steps_of(algo, trials):
 
 def returns_of(trials):
     joined = trials.joined
-    return joined.unpad(discount_cumsum(joined.pad(joined.rewards), 0.9))
+    return joined.unpad(discount_cumsum(joined.pad(joined.rewards), trials.discounts(0.9)))
 
 
 def random_feature_fit(trials, returns):
@@ -92,6 +92,26 @@ def test_the_return_runs_through_a_trial_and_ends_with_it(terminated):
     assert target.item() == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize("equal_periods", [True, False])
+def test_an_early_fall_costs_the_steps_that_it_loses(equal_periods):
+    settings = {"value_baseline": "none", "gae_lambda": 1, "equal_periods": equal_periods}
+    algo = build(Sides(), discount=0.9, **settings)
+    batches = training_trial(algo, Sides(), episodes=(9, 9)).batches
+    like, fell = EpisodeBatch.concatenate(*batches), torch.ones(2, dtype=torch.bool)
+
+    def alive(*lengths):
+        steps = like.observations[: sum(lengths)], like.actions[: sum(lengths)]
+        return EpisodeBatch(*steps, torch.ones(sum(lengths)).double(), torch.tensor(lengths), fell)
+
+    (trials,) = algo.grouped([[alive(2, 5), alive(3, 1), alive(4, 4)]])
+    paid_at = [[0, 1, 5, 6, 7, 10, 11, 12, 13], [0, 1, 2, 3, 4, 5, 10, 11, 12, 13]]
+    if not equal_periods:
+        paid_at = [range(9), range(10)]
+    expected = [sum(0.9 ** (u - t) for u in times if u >= t) for times in paid_at for t in times]
+    steps = steps_of(algo, trials)
+    assert steps.returns[steps.mask].tolist() == pytest.approx(expected, abs=1e-4)
+
+
 def test_each_place_in_a_trial_has_a_baseline_of_its_own():
     family = Sides()
     algo = build(family)
@@ -134,13 +154,14 @@ def test_random_features_do_not_foresee_a_trial_s_own_later_episodes():
     assert lucky[-1] == pytest.approx(returns[39] / 2, abs=1)
 
 
-def test_random_features_do_not_foresee_that_an_episode_ends_early():
+@pytest.mark.parametrize("period", [0, 40])
+def test_random_features_do_not_foresee_that_an_episode_ends_early(period):
     blank, cut = torch.zeros(80, 2), torch.zeros(2, dtype=torch.bool)
     first = EpisodeBatch(
         blank[:50], blank[:50], torch.zeros(50).double(), torch.tensor([10, 40]), cut
     )
     second = EpisodeBatch(blank, blank, torch.ones(80).double(), torch.tensor([40, 40]), cut)
-    trials = join([first, second])
+    trials = Trials([[first, second]], torch.device("cpu"), period)
     returns = returns_of(trials)
     short, long = trials.joined.pad(random_feature_fit(trials, returns))[:, :10]
     torch.testing.assert_close(short, long)
@@ -221,7 +242,7 @@ def test_it_learns_the_side_that_pays_from_its_rewards():
     family = Sides(discrete=True)
     algo = build(family, learning_rate=0.03, epochs=2, minibatches=1, gae_lambda=0.3)
     tasks = [Task("side", 1), Task("side", -1)]
-    for iteration in range(25):
+    for iteration in range(40):
         agent = MemoryAgent(algo.policy, sequential=False)
         trials = [
             trial_function(agent, [16, 16])(family, task, (iteration, i))

@@ -59,7 +59,7 @@ def test_it_sees_every_coordinate_where_the_preset_ignores_some(folder):
 
 def test_an_older_rl2_run_takes_none_of_the_settings_that_its_preset_has_gained(tmp_path):
     earlier = {"value_baseline": "linear", "reward_changes": False, "learning_rate_decay": 0}
-    earlier |= {"view": "raw", "tries": 0, "env_revision": 1}
+    earlier |= {"view": "raw", "tries": 0, "env_revision": 1, "equal_periods": False}
     today = resolve_config({"benchmark": "ml10", "algo": "rl2"}).as_dict()
     assert all(today.pop(name) != value for name, value in earlier.items())
     (tmp_path / "config.json").write_text(json.dumps(today | {"format": 2}))

@@ -51,6 +51,10 @@ class RL2Settings(TrialSettings):
         "linear", "baseline of the advantages, fitted to each batch"
     )
     entropy_weight: float = setting(0.0, "bonus on the policy's entropy", least=0)
+    # Otherwise a fall costs nothing, since it only brings the next episode's rewards sooner.
+    equal_periods: bool = setting(
+        True, "discount across episodes as if each lasted as long as the iteration's longest"
+    )
     # Both suit tasks whose rewards are of one size. Otherwise the largest drown the rest.
     shared_scale: bool = setting(False, "standardise advantages over all tasks, not task by task")
     use_critic: bool = setting(True, "add a learned critic to each task's fitted baseline")
@@ -129,10 +133,10 @@ class RL2(MetaAlgorithm):
 
     def train_once(self, tasks: Batches) -> dict[str, float]:
         """PPO on each task's batches, in which episode k continues trial k."""
-        count = max(1, STEPS_AT_ONCE // max(sum(b.n_steps for b in task) for task in tasks))
-        groups = [Trials(tasks[i : i + count], self.device) for i in range(0, len(tasks), count)]
-        for joined in (trials.joined for trials in groups):
-            returns = discount_cumsum(joined.pad(joined.rewards), self.settings.discount)
+        groups = self.grouped(tasks)
+        for trials in groups:
+            joined, discounts = trials.joined, trials.discounts(self.settings.discount)
+            returns = discount_cumsum(joined.pad(joined.rewards), discounts)
             self.return_scale.update(joined.unpad(returns)[:, None])
         longest = max(trials.joined.mask.shape[1] for trials in groups)
         span = min(longest, self.settings.chunk_steps or longest)
@@ -153,6 +157,13 @@ class RL2(MetaAlgorithm):
             for task in trials.joined.by_task(trials.shape[0]):  # an outlier is judged by its task
                 self.policy.observe(task.observations)
         return mean_columns("RL2", figures)
+
+    def grouped(self, tasks: Batches) -> list[Trials]:
+        """The tasks' trials, in groups whose advantages are found together."""
+        size = max(1, STEPS_AT_ONCE // max(sum(b.n_steps for b in task) for task in tasks))
+        longest = max(int(batch.lengths.max()) for task in tasks for batch in task)
+        period, starts = longest * self.settings.equal_periods, range(0, len(tasks), size)
+        return [Trials(tasks[i : i + size], self.device, period) for i in starts]
 
     def decay(self, optimizer: torch.optim.Optimizer, rate: float) -> None:
         """From rate / (1 + decay · i) to the next i. Adam's state holds it, so a resume goes on."""
@@ -214,12 +225,13 @@ class RL2(MetaAlgorithm):
         settings, joined, scale = self.settings, trials.joined, self.return_scale
         values = (self.critic(features) / scale.inverse_std() + scale.mean)[:, 0].double()
         values, rewards = values * settings.use_critic, joined.pad(joined.rewards)
+        discounts = trials.discounts(settings.discount)
         # The critic knows only the trial so far. A fit adds what is special to its task.
         if baseline := named_baseline(settings.value_baseline, settings.discount):
-            returns = joined.unpad(discount_cumsum(rewards, settings.discount))
+            returns = joined.unpad(discount_cumsum(rewards, discounts))
             values += trials.fit(baseline, returns - values, settings.discount)
         values = joined.pad(values)
-        advantages = generalized_advantages(rewards, values, settings.discount, settings.gae_lambda)
+        advantages = generalized_advantages(rewards, values, discounts, settings.gae_lambda)
 
         by_task, mask = (x.reshape(trials.shape[0], -1) for x in (advantages, joined.mask))
         by_task, spread = centred(by_task, mask)
