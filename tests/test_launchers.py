@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from metarl import load_run
-from metarl.config.presets import BY_ALGORITHM, PRESETS
+from metarl.config.benchmark_presets import PRESETS
+from metarl.config.method_presets import BY_ALGORITHM
 from tests.experiment.tiny_runs import metarl, without_curves
 
 ROOT = Path(__file__).parents[1]

@@ -9,8 +9,8 @@ import torch
 
 from benchmarks.learning.studies import PLAIN
 from metarl.algos import MAML
+from metarl.config.benchmark_presets import PRESETS
 from metarl.config.building import build_algorithm
-from metarl.config.presets import PRESETS
 from metarl.config.resolving import resolve_config
 from metarl.config.schema import Config
 from metarl.envs.base import Task, TaskFamily

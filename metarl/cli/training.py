@@ -89,8 +89,8 @@ def list_choices() -> None:
     """Show the benchmarks and algorithms."""
     from metarl.algos import ALGORITHMS
     from metarl.algos.gradient.maml import META_OPTIMIZERS
+    from metarl.config.benchmark_presets import UNTUNED, WITHOUT_GAIN
     from metarl.config.building import POLICIES
-    from metarl.config.presets import UNTUNED
     from metarl.envs.metaworld import CLASS_NAMES
     from metarl.envs.registry import BENCHMARKS, VIEWS
 
@@ -98,6 +98,7 @@ def list_choices() -> None:
         return {name: kind.__doc__.splitlines()[0] for name, kind in classes.items()}
 
     marked = {name: f"{BENCHMARKS[name]} (untuned preset)" for name in UNTUNED}
+    marked |= {name: f"{BENCHMARKS[name]} (adapting gains nothing)" for name in WITHOUT_GAIN}
     sections = {
         "Benchmarks": BENCHMARKS | marked | {"module:Class": "your own environment"},
         "Algorithms (--algo)": summaries(ALGORITHMS),
