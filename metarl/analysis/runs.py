@@ -185,8 +185,11 @@ def _telling_settings(runs: Sequence[LoggedRun], always: Sequence[str]) -> list[
         return len({tuple(map(run.settings.get, names)) for run in runs})
 
     chosen = list(always)
-    while groups(chosen) < groups([*always, *differing]):
-        chosen.append(max(differing, key=lambda name: groups([*chosen, name])))
+    # A label cannot name a setting that its runs have no use for, so those of all runs come first.
+    shared = [name for name in differing if all(name in run.settings for run in runs)]
+    for names in (shared, differing):
+        while groups(chosen) < groups([*chosen, *names]):
+            chosen.append(max(names, key=lambda name: groups([*chosen, name])))
     return [name for name in dict.fromkeys([*always, *differing]) if name in chosen]
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import metarl
 from metarl import tidy
+from metarl.analysis.runs import compare
 from metarl.scoring.scores import Scores, performance_columns
 from tests.analysis.examples import cli, refusal, write_evaluation, write_log
 
@@ -287,6 +288,18 @@ def test_latex_escapes_what_it_would_run(two_methods, tmp_path):
     assert cli("report", two_methods, "--all-tables", "--out", tmp_path / "t.tex") == 0
     text = (tmp_path / "t.tex").read_text("ascii")
     assert r"=a\_b \& 50\%" in text and r"\x" not in text and r"\toprule" in text
+
+
+def test_a_group_is_not_told_apart_by_a_setting_that_it_has_no_use_for(tmp_path):
+    write_log(tmp_path / "a", [1], meta_optimizer="adam")
+    write_log(tmp_path / "b", [1], meta_optimizer="trpo", cg_steps=3)
+    write_log(tmp_path / "c", [1], meta_optimizer="trpo", cg_steps=4)
+    (groups,) = compare([tmp_path]).values()
+    assert [set(label.split(", ")[1:]) for label in groups] == [
+        {"meta_optimizer=adam"},
+        {"meta_optimizer=trpo", "cg_steps=3"},
+        {"meta_optimizer=trpo", "cg_steps=4"},
+    ]
 
 
 def test_labels_are_as_short_as_tells_runs_apart_and_can_be_set(tmp_path, report, capsys):
