@@ -10,14 +10,8 @@ TOOLS := $(VENV)/.tools-installed
 BENCHMARKS := ml10 ml25 ml45 mt10 mt50 navigation corners momentum semicircle gridworld dark-room \
 	bandit arms tabular cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel \
 	hopper-params walker-params
-STUDIES := ml10 ml10-ablation ml10-features ml10-plain ml45 \
-	ml1-reach ml1-reach-plain ml1-push ml1-pick-place navigation navigation-plain corners \
-	semicircle gridworld dark-room bandit arms arms-100 tabular three-pulls \
-	small-navigation units cheetah-dir cheetah-vel ant-dir ant-vel walker-dir walker-vel
-report = $(BIN)/metarl report $(2) --all-tables --out results/$(1)/report.md && \
-	$(BIN)/metarl plot $(2) --out results/$(1)/curves.png
 
-.PHONY: help install test test-quick test-long test-versions lint bench bench-defaults results rerun report animation
+.PHONY: help install test test-quick test-long test-versions lint bench bench-defaults results rerun report reference animation
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z0-9%-]+:.*## / { sub(/%/, "<name>", $$1); printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -60,13 +54,10 @@ rerun: ## delete every run in results/, train them all again and report (hours)
 	$(MAKE) report animation
 
 report: $(RUNTIME) ## rebuild the tables and figures in results/ from its runs
-	for study in $(STUDIES); do $(call report,$$study,results/$$study) || exit; done
-	$(call report,full-fisher,results/full-fisher results/small-navigation/sgmrl/seed-[123])
-	$(call report,projection,results/projection results/small-navigation/sgmrl/seed-[123])
-	$(BIN)/metarl plot results/navigation/sgmrl/seed-1 --trajectories \
-		--out results/navigation/trajectories.png
-	$(BIN)/python -m benchmarks.learning shrink
-	$(BIN)/python -m benchmarks.learning table
+	$(BIN)/python -m benchmarks.learning report
+
+reference: $(RUNTIME) ## write every run of results/ as a run folder in runs/reference
+	$(BIN)/python -m benchmarks.learning unpack
 
 animation: $(RUNTIME) ## film the README's animation
 	$(BIN)/metarl video results/ml10/sgmrl/seed-1 --task door-close --out results/ml10/adapting.gif

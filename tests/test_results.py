@@ -1,6 +1,7 @@
 """The runs in results/ open from a clone, and the table is made of them."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,18 @@ import torch
 
 from benchmarks.learning.classic_bandits import thompson, total_rewards, ucb
 from benchmarks.learning.overview import overview
-from benchmarks.learning.studies import all_runs
-from benchmarks.learning.training import Run, deflate, finish_all, round_log, shorten_evaluation
+from benchmarks.learning.storage import deflated, thinned_log, unpack
+from benchmarks.learning.studies import EQUAL, all_runs
+from benchmarks.learning.training import Run, finish_all
 from metarl import load_run
+from metarl.analysis.run_results import cohorts
+from metarl.analysis.runs import compare
+from metarl.cli import main
 from metarl.config.resolving import resolve_config
 from metarl.config.schema import read_config
 from metarl.runs import sweeps
 from metarl.runs.checkpoints import load_tensors
+from metarl.runs.logs.csv_reader import read_progress
 from metarl.sampling.mapper import InProcessMapper
 from tests.experiment.tiny_runs import contents, without_curves
 
@@ -23,31 +29,37 @@ ROOT = Path(__file__).parents[1]
 ONE_OF_EACH = {run.folder.parent: run for run in reversed(all_runs())}.values()
 
 
-def test_every_listed_run_is_there_and_no_other():
-    def having(name):
-        return {path.parent.relative_to(ROOT) for path in ROOT.glob(f"results/**/{name}")}
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    """A folder with `results/` in it, and every run there as a folder."""
+    root = tmp_path_factory.mktemp("unpacked")
+    unpack(root / "results", ROOT / "results")
+    return root
 
-    assert having("config.json") == {run.folder for run in all_runs()}
-    assert having("checkpoint.pt") == {run.folder for run in all_runs() if run.keeps_weights}
-    assert sum(path.stat().st_size for path in ROOT.glob("results/**/*")) < 30e6
+
+def test_every_listed_run_is_there_and_no_other():
+    stored = {path.relative_to(ROOT) for path in ROOT.glob("results/*/*/seed-*")}
+    assert stored == {run.stored for run in all_runs()}
+    files = [path for path in ROOT.glob("results/**/*") if path.is_file()]
+    assert len(files) < 600 and sum(path.stat().st_size for path in files) < 15e6
 
 
 @pytest.mark.parametrize("run", ONE_OF_EACH, ids=lambda run: run.folder.parent.as_posix())
-def test_a_run_opens_is_finished_and_has_the_settings_that_its_study_names(run):
-    folder = ROOT / run.folder
+def test_a_run_opens_is_finished_and_has_the_settings_that_its_study_names(run, unpacked):
+    folder = unpacked / run.folder
     config = resolve_config({}, folder / "config.json")
     assert {name: getattr(config, name) for name in run.settings} == run.settings
     last_test = "evaluation" if config.evaluate_every else next(iter(run.evaluations))
     assert json.loads((folder / f"{last_test}.json").read_text())["iterations"] == config.iterations
     if run.keeps_weights:
-        loaded = load_run(folder)
+        loaded = load_run(ROOT / run.folder)
         assert {name: getattr(loaded.config, name) for name in run.settings} == run.settings
         assert loaded.iterations == loaded.config.iterations == config.iterations
 
 
 @pytest.mark.parametrize("run", ONE_OF_EACH, ids=lambda run: run.folder.parent.as_posix())
-def test_a_rerun_would_have_the_stored_settings_whatever_the_presets_have_become(run):
-    stored, rerun = read_config(ROOT / run.folder / "config.json"), resolve_config(run.settings)
+def test_a_rerun_would_have_the_stored_settings_whatever_the_presets_have_become(run, unpacked):
+    stored, rerun = read_config(unpacked / run.folder / "config.json"), resolve_config(run.settings)
     for name, value in stored.as_dict().items():
         again = rerun.as_dict().get(name)
         # Elsewhere None leaves the choice to the algorithm or the benchmark.
@@ -55,9 +67,24 @@ def test_a_rerun_would_have_the_stored_settings_whatever_the_presets_have_become
         assert again == value or is_left_open or name in stored.unused, name
 
 
-def test_the_table_is_that_of_the_runs(monkeypatch):
-    monkeypatch.chdir(ROOT)
-    assert overview() == Path("results/README.md").read_text("utf-8"), "run `make report`"
+def test_the_table_is_that_of_the_runs(unpacked):
+    table = (ROOT / "results/README.md").read_text("utf-8")
+    assert overview(unpacked / "results") == table, "run `make report`"
+
+
+def test_the_manuals_table_of_methods_is_of_equal_steps_and_episodes(unpacked):
+    page = (ROOT / "docs/methods.md").read_text("utf-8")
+    for benchmark in {name.split("/")[0] for name in EQUAL}:
+        (row,) = (line for line in page.splitlines() if f"[`{benchmark}`]" in line)
+        steps, episodes = [], set()
+        for name in (name for name in EQUAL if name.startswith(benchmark)):
+            ((runs,),) = (each.values() for each in compare([unpacked / "results" / name]).values())
+            (cohort,) = cohorts({name: runs}, "test")
+            steps.append(np.mean([run.progress["TotalEnvSteps"][-1] for run in runs]))
+            episodes.add(cohort.protocol.episodes_before(1))
+            mean = cohort.mean(1, "AverageReturn").value
+            assert any(f"{mean:.{n}f} ±".replace("-", "−") in row for n in range(3)), name
+        assert len(episodes) == 1 and max(steps) < 1.1 * min(steps), benchmark
 
 
 def test_the_classic_bandits_earn_what_the_rl2_paper_reports():
@@ -71,45 +98,45 @@ def test_a_run_lands_whole_or_not_at_all_and_is_not_made_twice(weights, monkeypa
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sweeps, "WorkerMapper", lambda family, _: InProcessMapper(family))
     settings = {"benchmark": "bandit", "iterations": 1, "meta_batch_size": 2, "evaluate_every": 0}
-    run = Run(Path("results/seed-1"), settings, {"evaluation": {"steps": -1}}, weights)
+    folder, tests = Path("results/bandit/sgmrl/seed-1"), ("evaluation", "evaluation-whole")
+    run = Run(folder, settings, {"evaluation": {"steps": -1}}, weights, per_goal=tests[1:])
     with without_curves():
         with pytest.raises(SystemExit, match="steps must be at least 0"):
             finish_all([run])
-        assert not run.folder.exists()
-        finish_all([run._replace(evaluations={"evaluation": {"goals": 2}})])
-    files = contents(run.folder)
-    names = {"config.json", "metadata.json", "progress.csv", "evaluation.json"}
-    assert files.keys() == names | ({"checkpoint.pt"} if weights else set())
-    round_log(run.folder / "progress.csv")  # which landing has done, so it changes nothing
+        assert not run.stored.exists()
+        finish_all([run._replace(evaluations={name: {"goals": 2} for name in tests})])
+    before = run.stored.stat().st_mtime_ns
     finish_all([run])
-    assert contents(run.folder) == files
+    assert run.stored.stat().st_mtime_ns == before and not any(Path("runs").rglob("*.*"))
+    unpack(Path("again"))
+    files = contents(Path("again/bandit/sgmrl/seed-1"))
+    names = {"config.json", "metadata.json", "progress.csv", *(f"{name}.json" for name in tests)}
+    assert files.keys() == names | ({"checkpoint.pt"} if weights else set())
+    thin, whole = (json.loads(files[f"{name}.json"])["steps"][-1] for name in tests)
+    assert thin["goals"] == len(whole["per_goal"]["average_return"]) == 2
+    assert "per_goal" not in thin
 
 
-def test_a_landed_log_is_rounded_but_for_its_counts_and_names(tmp_path):
-    log = tmp_path / "progress.csv"
-    header = b"Steps,speed-1.23456789/Return,Test,Rate,Loss\r\n"
-    log.write_bytes(header + b"20010001,924.032146920709,,1.0,-2.622604355906333e-10\r\n")
-    round_log(log)
-    assert log.read_bytes() == header + b"20010001,924.032,,1.0,-2.6226e-10\r\n"
+def test_a_stored_run_resumes_with_its_whole_log(tmp_path):
+    folder = shutil.copytree(ROOT / "results/bandit/sgmrl/seed-1", tmp_path / "run")
+    iterations = read_config(folder / "config.json").iterations + 1
+    with without_curves():
+        assert main(["resume", str(folder), "--iterations", str(iterations), "--workers", "1"]) == 0
+    assert len(read_progress(folder / "progress.csv").rows_with("Average/MaxReturn")) == iterations
 
 
-def test_a_landed_evaluation_is_rounded_in_its_goals_returns_alone(tmp_path):
-    def summary(first_return):
-        goals = {"name": ["a", "b"], "average_return": [first_return, 2], "success_rate": None}
-        return {"steps": [{"average_return": 5 / 6, "per_goal": goals}], "seed": 123456789}
-
-    path = tmp_path / "evaluation.json"
-    path.write_text(json.dumps(summary(-1 / 3), indent=2))
-    shorten_evaluation(path)
-    assert json.loads(path.read_text()) == summary(-0.333333)
-    assert " " not in path.read_text()
+def test_a_thinned_log_keeps_the_curves_and_its_counts_exact():
+    names = "TotalEnvSteps,MetaTest/PreAdaptation/Average/AverageReturn,left/SuccessRate,InnerKL"
+    log = f"{names}\r\n20010001,924.032146920709,0.5,-2.622604355906333e-10\r\n2,,1,1.0\r\n"
+    kept = names.replace("left/SuccessRate,", "")
+    assert thinned_log(log) == f"{kept}\n20010001,924,-2.623e-10\n2,,1\n"
 
 
 def test_a_landed_checkpoint_is_smaller_and_holds_the_same(tmp_path):
     path, weights, log = tmp_path / "checkpoint.pt", torch.arange(999.0).sin(), "0,1.5\n" * 9999
     torch.save({"weights": weights, "log": log}, path)
     size = path.stat().st_size
-    deflate(path)
+    path.write_bytes(deflated(path))
     content = load_tensors(path, "missing")
     assert path.stat().st_size < size / 2
     assert content["log"] == log and torch.equal(content["weights"], weights)

@@ -1,8 +1,8 @@
 """Make `results/`.
 
-    python -m benchmarks.learning run [PREFIX...]        # into results/; skips finished runs
-    python -m benchmarks.learning table                  # writes results/README.md
-    python -m benchmarks.learning shrink                 # gives the figures a palette
+    python -m benchmarks.learning run [PREFIX...]   # trains the runs that are missing
+    python -m benchmarks.learning unpack            # writes them all as folders in runs/reference
+    python -m benchmarks.learning report            # rebuilds the tables and figures
 
 `run` gives each run one core, so its `Time/` columns are core-seconds.
 """
@@ -10,13 +10,14 @@
 import argparse
 from importlib import import_module
 
-MODULES = {"run": "studies", "table": "overview", "shrink": "figures"}
+MODULES = {"run": "studies", "unpack": "reports", "report": "reports"}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("command", choices=MODULES)
-    parser.add_argument("names", nargs="*")
+    parser.add_argument("prefixes", nargs="*")
     arguments = parser.parse_args()
-    import_module(f"benchmarks.learning.{MODULES[arguments.command]}").main(*arguments.names)
+    module = import_module(f"benchmarks.learning.{MODULES[arguments.command]}")
+    getattr(module, arguments.command)(*arguments.prefixes)

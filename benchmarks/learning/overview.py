@@ -9,11 +9,11 @@ import numpy as np
 from scipy.stats import sem
 
 from benchmarks.learning.classic_bandits import thompson, total_rewards, tuned_ucb
-from benchmarks.learning.studies import LOCOMOTION_NAMES
 from metarl import MetaEvaluator, make_family
 from metarl.analysis.report import STYLES, format_duration
-from metarl.analysis.run_results import UNTRAINED, Cohort, cohorts
+from metarl.analysis.run_results import OVER_WRONG_TASK, UNTRAINED, Cohort, cohorts
 from metarl.analysis.runs import compare
+from metarl.envs.locomotion import BENCHMARKS as ROBOTS
 from metarl.evaluation.intervals import student
 from metarl.evaluation.summary import ACTIONS
 from metarl.inputs.json_files import read_json
@@ -22,16 +22,21 @@ from metarl.runs.logs.curves import SPLITS
 from metarl.scoring.text_tables import markdown_table
 from metarl.seeding import Stream
 
-RESULTS = Path("results")
 METAWORLD = (
-    *("ml10", "ml10-features", "ml10-plain", "ml45"),
+    *("ml10", "ml10-features", "ml10-plain", "ml25", "ml45", "mt10", "mt50"),
     *("ml1-reach", "ml1-reach-plain", "ml1-push", "ml1-pick-place"),
 )
 NAVIGATION = {"navigation": "", "navigation-plain": ", one rate for all tasks"}
-OTHERS = (*NAVIGATION, "corners", "semicircle", "gridworld", "dark-room", *LOCOMOTION_NAMES)
+OTHERS = (
+    *(*NAVIGATION, "corners", "momentum", "semicircle", "gridworld", "dark-room"),
+    *("bandit", "tabular", *ROBOTS),
+)
 ALGORITHMS = {
     "sgmrl": "SG-MRL",
+    "sgmrl-equal": "SG-MRL, at the others' steps",
     "maml": "MAML",
+    "lvc": "LVC",
+    "emaml": "E-MAML",
     "promp": "ProMP",
     "anil": "ANIL",
     "cavia": "CAVIA",
@@ -51,7 +56,7 @@ PUBLISHED = {
 }
 HEADINGS = (
     *("Benchmark", "Algorithm", "Seeds", "Tasks", "Actions", "Episodes"),
-    *("Untrained", "Before", "After", "Gain", "Published MAML", "Steps", "Time"),
+    *("Untrained", "Before", "After", "Gain", "Over wrong task", "Published MAML", "Steps", "Time"),
 )
 INTRODUCTION = """\
 # Reference runs
@@ -60,7 +65,8 @@ Written by `make report`. [Results](../docs/results.md) has the method and what 
 mean, and each benchmark's report has every seed and class.
 
 Figures are those of the final checkpoint, before and after adaptation. Episodes are those that the
-policy adapted on before it was scored. Brackets are [95% intervals](../docs/plots.md#intervals)
+policy adapted on before it was scored. "Over wrong task" is the lead over the same policy when it
+adapted on another task. Brackets are [95% intervals](../docs/plots.md#intervals)
 over seeds. Steps and time are means per run: the wall time of training on
 one core, without the final tests. The published Meta-World figures are **peaks**
 of runs set for 400M steps, averaged over ten seeds, on an **older version of the environments**."""
@@ -74,23 +80,21 @@ PUBLISHED_RL2 = {"arms": "6.7", "arms-100": "78.7"}
 PAPER_ROW = ["MAML, published", "", "", "-11.68 ± 1.10", "-3.33 ± 0.28", "-3.23"]
 
 
-def main() -> None:
-    path = RESULTS / "README.md"
-    path.write_text(overview(), encoding="utf-8")
-    print(f"Wrote {path}")
-
-
-def overview() -> str:
-    success = _table("Success", METAWORLD, ("train", "val", "test"), "SuccessRate")
-    returns = _table("Return", OTHERS, ("test",), "AverageReturn")
-    parts = (INTRODUCTION, success, returns, _paper_goals(), PAPER_GOALS, _bandits(), BANDITS)
+def overview(root: Path) -> str:
+    """`root` holds every run as a folder."""
+    parts = (
+        INTRODUCTION,
+        _table(root, "Success", METAWORLD, ("train", "val", "test"), "SuccessRate"),
+        _table(root, "Return", OTHERS, ("test",), "AverageReturn"),
+        *(_paper_goals(root), PAPER_GOALS, _bandits(root), BANDITS),
+    )
     return "\n\n".join(parts) + "\n"
 
 
-def _bandits() -> str:
+def _bandits(root: Path) -> str:
     rows = []
     for study, published in PUBLISHED_RL2.items():
-        folders, scores = sorted((RESULTS / study / "rl2").glob("seed-*")), []
+        folders, scores = sorted((root / study / "rl2").glob("seed-*")), []
         for folder in folders:
             config, test = read_json(folder / "config.json"), read_json(folder / "evaluation.json")
             test, stream = test["steps"][-1], (test["seed"], Stream.EVALUATION)
@@ -108,10 +112,10 @@ def _bandits() -> str:
     return markdown_table("Bandits of five arms", headings, rows)
 
 
-def _paper_goals() -> str:
+def _paper_goals(root: Path) -> str:
     rows = [PAPER_ROW]
     for (study, remark), (algo, name) in product(NAVIGATION.items(), ALGORITHMS.items()):
-        folder = RESULTS / study / algo
+        folder = root / study / algo
         if files := sorted(folder.glob("*/evaluation-paper-goals.json")):
             tests = [read_json(file) for file in files]
             (episodes,) = {test["adaptation_episodes"] for test in tests}
@@ -126,10 +130,12 @@ def _paper_goals() -> str:
     return markdown_table("Navigation beside the MAML paper", headings, rows)
 
 
-def _table(title: str, studies: Sequence[str], splits: Sequence[str], measure: str) -> str:
+def _table(
+    root: Path, title: str, studies: Sequence[str], splits: Sequence[str], measure: str
+) -> str:
     rows, caveats = [], defaultdict(list)
     for study, (algo, name) in product(studies, ALGORITHMS.items()):
-        if (folder := RESULTS / study / algo).exists():
+        if (folder := root / study / algo).exists():
             ((benchmark, groups),) = compare([folder]).items()
             (runs,) = groups.values()
             steps = np.mean([run.progress[STEPS][-1] for run in runs])
@@ -147,13 +153,14 @@ def _table(title: str, studies: Sequence[str], splits: Sequence[str], measure: s
 
 def _figures(cohort: Cohort, benchmark: str, measure: str) -> Iterator[list[str]]:
     """A row for each number of inner steps."""
-    style = STYLES[measure]
+    style, control = STYLES[measure], cohort.mean(OVER_WRONG_TASK, measure)
     for steps in cohort.adapted:
         cells = [
             (cohort.mean(UNTRAINED, measure), style),
             (cohort.mean(0, measure) if steps else None, style),
             (cohort.mean(steps, measure), style),
             (cohort.gain(steps, measure), f"+z{style}"),
+            (control if steps == cohort.adapted[-1] else None, f"+z{style}"),
         ]
         yield [
             SPLITS[cohort.split].removesuffix(" tasks"),

@@ -3,21 +3,21 @@
 from pathlib import Path
 from typing import Any
 
+from benchmarks.learning.storage import RESULTS
 from benchmarks.learning.training import Run, finish_all
 from metarl.config.resolving import resolve_config
 from metarl.inputs.json_files import read_json
 
 Settings = dict[str, Any]
 
-ESTIMATORS = ("sgmrl", "maml", "emaml", "promp")
-MAIN_ESTIMATORS = ("sgmrl", "maml", "promp")
+ESTIMATORS = ("sgmrl", "maml", "promp")
 META_LEARNERS, REFERENCES = ("anil", "cavia", "rl2", "pearl"), ("multitask", "oracle")
 OTHER_METHODS = (*META_LEARNERS, *REFERENCES)
 FIXED_WEIGHT = {"correction_weight": 0.1}
 SAMPLED = {"scoring": "sample"}
 # With one rate for all tasks, as in the MAML paper.
 PLAIN_NAVIGATION = {"benchmark": "navigation", "reward_aware_rate": False, "iterations": 100}
-# The estimators are compared on a network that is small enough to tune each of them.
+# The meta-optimizers are compared on a network that is small enough to tune each of them.
 SMALL_NAVIGATION: Settings = {
     "benchmark": "navigation",
     "reward_aware_rate": False,
@@ -35,13 +35,13 @@ SMALL_NAVIGATION: Settings = {
     "outer_lr": 0.003,
     "kl_penalty": 0.0005,
 }
-LOCOMOTION_NAMES = [f"{a}-{b}" for a in ("cheetah", "ant", "walker") for b in ("dir", "vel")]
 # The papers' inputs, objective and baseline, which show what the Meta-World presets' own are worth.
 PLAIN: Settings = read_json(Path(__file__).parents[2] / "launchers/plain.json")
 # With places in view and no tries. On ML10, val has five classes.
 FEATURES: Settings = {"view": "features", "tries": 0}
 ML10_FEATURES = FEATURES | {"benchmark": "ml10", "env_revision": 1, "iterations": 210}
-# The PEARL runs are of its first revision.
+# Some runs of RL² and PEARL are of their forms in version 0.2.
+FIRST_RL2: Settings = {"equal_periods": False}
 FIRST_PEARL: Settings = {"pearl_revision": 1, "bottleneck_weight": 0.003}
 PLAIN_REACH = PLAIN | {"benchmark": "ml1-reach", "ignore_observations": ()}
 SMALL_REACH = PLAIN_REACH | {
@@ -97,47 +97,90 @@ UNITS = {
     "horizon-200": {"horizon": 200},
 }
 
-# What the stored runs have, where a new one would choose by the size of its batches.
-BEFORE_AUTO: Settings = {"value_baseline": "linear", "fisher_subsample": 1.0}
+TWO_EPISODES: Settings = {"episodes_per_task": 2, "adaptation_episodes": 2}
+# With two episodes a task that seldom earn anything, standardising and fitting leave only noise.
+SPARSE: Settings = {
+    "normalize_inner_advantages": False,
+    "normalize_outer_advantages": False,
+    "value_baseline": "none",
+    "inner_lr": 0.1,
+    "pre_adaptation_weight": 0.5,
+    "min_std": 0.3,
+    "normalize_observations": True,
+}
 
 ONE, THREE, FIVE = [1], range(1, 4), range(1, 6)
+LATER_FIVE = range(2, 7)  # where a preset was chosen on seed 1
+# The table of methods: on each benchmark, all take equal steps and adapt on equal episodes.
+EQUAL: dict[str, tuple[Settings, Any]] = {
+    "bandit/sgmrl-equal": ({"algo": "sgmrl", "iterations": 110, "meta_batch_size": 100}, FIVE),
+    "gridworld/sgmrl": ({"episodes_per_task": 3, "meta_batch_size": 160}, FIVE),
+    "gridworld/rl2": ({}, FIVE),
+    "gridworld/varibad": ({}, LATER_FIVE),
+    "semicircle/sgmrl": (SPARSE | {"episodes_per_task": 2, "meta_batch_size": 144}, FIVE),
+    "semicircle/rl2": ({}, LATER_FIVE),
+    "semicircle/varibad": ({}, LATER_FIVE),
+    "semicircle/pearl": ({}, FIVE),
+    "cheetah-vel/sgmrl-equal": (
+        TWO_EPISODES | {"algo": "sgmrl", "meta_batch_size": 12, "iterations": 80},
+        FIVE,
+    ),
+    "cheetah-vel/pearl": (
+        TWO_EPISODES | {"train_episode_length": 200, "iterations": 47, "updates": 400},
+        FIVE,
+    ),
+    "hopper-params/sgmrl": (
+        TWO_EPISODES
+        | {"meta_batch_size": 12, "iterations": 104, "inner_discount": 0.98, "inner_lr": 0.05},
+        FIVE,
+    ),
+    "hopper-params/pearl": ({"adaptation_episodes": 2}, FIVE),
+    **{
+        f"{name}/{algo}": ({}, FIVE)
+        for name in ("bandit", "cheetah-vel", "hopper-params")
+        for algo in ("rl2", "varibad")
+    },
+}
 # Folder in results/: the settings, and the seeds. A folder names its benchmark and its algorithm,
 # unless the settings do.
 STUDIES: dict[str, tuple[Settings, Any]] = {
+    **EQUAL,
     "ml10/sgmrl": (NO_OWN_TESTS, THREE),
     **{f"ml10-ablation/{algo}": (ABLATED | {"algo": algo}, ONE) for algo in ("rl2", "multitask")},
     "ml10-ablation/no-frames": (ABLATED | {"view_args": {"frames": False}, "iterations": 150}, ONE),
     "ml10-ablation/no-slope": (ABLATED | {"view_args": {"slope": False}}, ONE),
     "ml10-features/sgmrl": (ML10_FEATURES | NO_OWN_TESTS | {"val_goals": 2}, THREE),
     "ml10-features/maml": (ML10_FEATURES | NO_OWN_TESTS | {"val_goals": 2}, THREE),
-    "ml10-features/rl2": (ML10_FEATURES | NO_OWN_TESTS | {"val_goals": 2, "inner_steps": 0}, THREE),
+    "ml10-features/rl2": (
+        ML10_FEATURES | NO_OWN_TESTS | FIRST_RL2 | {"val_goals": 2, "inner_steps": 0},
+        THREE,
+    ),
     "ml10-plain/maml": (
         ML10_FEATURES | PLAIN | OWN_TESTS | SAMPLED | {"evaluate_every": 30},
         THREE,
     ),
     "ml45/sgmrl": (NO_OWN_TESTS, [1, 2]),
+    **{f"{name}/sgmrl": (NO_OWN_TESTS, ONE) for name in ("mt50",)},
     "ml1-reach/sgmrl": ({"evaluate_every": 30}, FIVE),
     "ml1-reach-plain/maml": (PLAIN_REACH | {"evaluate_every": 30}, FIVE),
     "ml1-push/sgmrl": (NO_OWN_TESTS, [2, 3]),
     "ml1-pick-place/sgmrl": (NO_OWN_TESTS, [1, 2]),
-    # Without hidden layers ANIL is MAML, and PEARL needs continuous actions.
-    **{
-        f"bandit/{algo}": ({}, FIVE)
-        for algo in (*ESTIMATORS, "cavia", "rl2", "multitask", "oracle")
-    },
-    **{f"three-pulls/{algo}": (THREE_PULLS, FIVE) for algo in MAIN_ESTIMATORS},
-    **{f"tabular/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
-    **{f"corners/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *OTHER_METHODS)},
+    **{f"bandit/{algo}": ({}, FIVE) for algo in (*ESTIMATORS, "cavia")},
+    **{f"three-pulls/{algo}": (THREE_PULLS, FIVE) for algo in ESTIMATORS},
+    **{f"tabular/{algo}": ({}, FIVE) for algo in ("sgmrl", "maml")},
+    **{f"momentum/{algo}": ({}, FIVE) for algo in ("sgmrl", "maml", "lvc")},
+    **{f"momentum/{algo}": ({}, [1, 2]) for algo in ("emaml", "promp")},
+    **{f"corners/{algo}": ({}, FIVE) for algo in (*ESTIMATORS, *OTHER_METHODS)},
     # Their presets were chosen on the earlier seeds.
-    "gridworld/varibad": ({}, range(2, 5)),
     "dark-room/rl2": ({}, range(2, 5)),
     "dark-room/transformer": (TRANSFORMER, range(2, 5)),
-    **{f"semicircle/{algo}": ({}, range(2, 5)) for algo in ("rl2", "varibad")},
     "arms/transformer": (TRANSFORMER, range(3, 6)),
-    **{f"{name}/sgmrl": ({}, ONE) for name in ("walker-dir", "walker-vel", "ant-dir", "ant-vel")},
-    **{f"cheetah-dir/{algo}": ({}, FIVE) for algo in ESTIMATORS[:2]},
-    **{f"cheetah-vel/{algo}": ({}, THREE) for algo in ("sgmrl", "maml", "pearl")},
-    **{f"navigation/{algo}": ({}, FIVE) for algo in (*MAIN_ESTIMATORS, *META_LEARNERS)},
+    "cheetah-dir/sgmrl": ({}, FIVE),
+    "cheetah-vel/sgmrl": ({}, THREE),
+    **dict.fromkeys(("walker-dir/sgmrl", "ant-vel/varibad"), ({}, THREE)),
+    **dict.fromkeys(("ant-dir/sgmrl", "ant-vel/sgmrl"), ({}, ONE)),
+    **dict.fromkeys(("walker-vel/varibad", "walker-params/sgmrl"), ({}, ONE)),
+    **{f"navigation/{algo}": ({}, FIVE) for algo in (*ESTIMATORS, *META_LEARNERS)},
     **{f"navigation/{algo}": (PLAIN_NAVIGATION, FIVE) for algo in REFERENCES},
     "navigation-plain/maml": (PLAIN_NAVIGATION, FIVE),
     **{
@@ -149,47 +192,41 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
         )
         for name, arguments in UNITS.items()
     },
-    "small-navigation/sgmrl": (SMALL_NAVIGATION | FIXED_WEIGHT, FIVE),
-    "small-navigation/promp": (SMALL_NAVIGATION, FIVE),
-    "small-navigation/maml": (SMALL_NAVIGATION | {"inner_lr": 0.3, "initial_kl_weight": 0}, FIVE),
-    "small-navigation/sgmrl-unbiased": (
-        SMALL_NAVIGATION
-        | {"algo": "sgmrl", "correction_weight": 1, "correction_ratios": "cumulative"},
-        FIVE,
-    ),
     **{
-        name: (settings | FIXED_WEIGHT | {"algo": "sgmrl"}, THREE)
+        f"optimizers/{name}": (settings | FIXED_WEIGHT | {"algo": "sgmrl"}, THREE)
         for name, settings in {
-            "full-fisher/navigation": SMALL_NAVIGATION | {"fisher_subsample": 1},
-            "projection/navigation": SMALL_NAVIGATION | PROJECTION,
-            "projection/reach": SMALL_REACH | PROJECTION,
-            "projection/reach-trpo": SMALL_REACH,
+            "navigation-trpo": SMALL_NAVIGATION,
+            "navigation-full-fisher": SMALL_NAVIGATION | {"fisher_subsample": 1},
+            "navigation-projection": SMALL_NAVIGATION | PROJECTION,
+            "reach-trpo": SMALL_REACH,
+            "reach-projection": SMALL_REACH | PROJECTION,
         }.items()
     },
 }
 STUDIES |= {
     "navigation/pearl": (FIRST_PEARL, FIVE),
-    "cheetah-vel/pearl": (FIRST_PEARL, THREE),
     "corners/pearl": (FIRST_PEARL | {"bottleneck_weight": 0.01}, FIVE),
-    **{
-        f"{name}/rl2": ({"adaptation_episodes": episodes}, FIVE)
-        for name, episodes in (("navigation", 4), ("corners", 10), ("bandit", 10), ("arms", 32))
-    },
-    "arms-100/rl2": (HUNDRED_PULLS | {"adaptation_episodes": 12}, ONE),
+    "navigation/rl2": ({"adaptation_episodes": 4}, FIVE),
+    "corners/rl2": (FIRST_RL2 | {"adaptation_episodes": 10}, FIVE),
+    "arms/rl2": (FIRST_RL2 | {"adaptation_episodes": 32}, FIVE),
+    "arms-100/rl2": (FIRST_RL2 | HUNDRED_PULLS | {"adaptation_episodes": 12}, ONE),
 }
 
-# The others keep their first seed's weights.
-NO_WEIGHTS = (
-    *("small-", "three-pulls", "arms-100", "units", "full-fisher", "projection"),
-    *("ml10-ablation", "ml10-features/rl2"),
-    *("ml1-reach-plain", "navigation-plain"),
-    *("arms/transformer", "dark-room/transformer", "semicircle/rl2"),
-    *(f"corners/{algo}" for algo in ("maml", "promp", *OTHER_METHODS)),
-    *(f"bandit/{algo}" for algo in OTHER_METHODS),
-    *("navigation/promp", "navigation/cavia"),  # quick to train again
-    # These share the default's preset.
-    *(f"navigation/{algo}" for algo in ("maml", "anil", "multitask", "oracle")),
-    *(f"{name}/maml" for name in ("cheetah-dir", "cheetah-vel", "tabular", "ml10-features")),
+# What the runs of these studies have, where a new one would choose by the size of its batches.
+BEFORE_AUTO: Settings = {"value_baseline": "linear", "fisher_subsample": 1.0}
+ARE_BEFORE_AUTO = (
+    *(f"bandit/{algo}/" for algo in (*ESTIMATORS, "cavia")),
+    *("three-pulls", "corners", "navigation", "units", "optimizers", "ant-", "ml"),
+)
+
+# These keep their first seed's weights: each benchmark's default, or the method that suits it.
+WITH_WEIGHTS = (
+    *(f"{name}/sgmrl" for name in ("ml10", "ml10-features", "ml25", "ml45", "mt10", "mt50")),
+    *(f"ml1-{name}/sgmrl" for name in ("reach", "push", "pick-place")),
+    *(f"{name}/sgmrl" for name in ("navigation", "corners", "momentum", "bandit", "tabular")),
+    *(f"{robot}-{goal}/sgmrl" for robot in ("cheetah", "ant", "walker") for goal in ("dir", "vel")),
+    *("hopper-params/sgmrl", "walker-params/sgmrl", "ml10-plain/maml"),
+    *("arms/rl2", "dark-room/rl2", "gridworld/varibad", "semicircle/varibad"),
 )
 
 UNTRAINED = {"untrained": True, "steps": 0}
@@ -242,19 +279,20 @@ EVALUATIONS: dict[str, dict[str, Settings]] = {
     "ml10-features/sgmrl/seed-1": {
         "evaluation-new-classes": _NEW_CLASSES | _NO_CURVE | {"env_revision": 2, "tries": 10}
     },
-    "ml45/": {"evaluation": {"goals": 10} | _NO_CURVE},
+    **dict.fromkeys(("ml25/", "ml45/"), {"evaluation": {"goals": 10} | _NO_CURVE}),
+    "mt": {"evaluation": {"goals": 10}},
     "ml1-": _metaworld(train_goals=20, untrained_goals=20),
     # The runs of reach make this test themselves.
     **{f"ml1-{name}/": {"evaluation": {"goals": 50}} for name in ("push", "pick-place")},
     **{f"navigation/{algo}": _PAPER_TEST for algo in ESTIMATORS},
     "navigation-plain/": _PAPER_TEST,
     **{f"navigation/{algo}": {"evaluation": _SAME_EPISODES} for algo in OTHER_METHODS},
-    # Its memory drifts over trials far longer than training's three episodes.
+    # It trains on trials of three episodes.
     "navigation/rl2": {
         "evaluation": _SAME_EPISODES | {"episodes": 2},
         "evaluation-40-episodes": _SAME_EPISODES,
     },
-    **{f"{name}/": {"evaluation-untrained": UNTRAINED} for name in LOCOMOTION_NAMES},
+    **{f"ant-{goal}/sgmrl": {"evaluation": {"goals": 10}} for goal in ("dir", "vel")},
 }
 
 
@@ -262,25 +300,28 @@ def all_runs() -> list[Run]:
     runs = []
     for name, (settings, seeds) in STUDIES.items():
         named = dict(zip(("benchmark", "algo"), name.split("/"), strict=True))
-        today = resolve_config(named | settings).as_dict()
-        named |= {key: value for key, value in BEFORE_AUTO.items() if today.get(key) == "auto"}
+        if f"{name}/".startswith(ARE_BEFORE_AUTO):
+            today = resolve_config(named | settings).as_dict()
+            named |= {key: value for key, value in BEFORE_AUTO.items() if today.get(key) == "auto"}
+        # The table of reference runs gives standard errors over these tests' goals.
+        per_goal = ["evaluation" if name.startswith("arms") else "evaluation-paper-goals"]
         for seed in seeds:
             path = f"{name}/seed-{seed}"
             tests = {
                 k: v for s, e in EVALUATIONS.items() if path.startswith(s) for k, v in e.items()
             }
-            keeps_weights = seed == seeds[0] and not name.startswith(NO_WEIGHTS)
-            folder = Path("results", path)
-            runs.append(Run(folder, named | settings | {"seed": seed}, tests, keeps_weights))
+            keeps_weights = seed == seeds[0] and name in WITH_WEIGHTS
+            all_settings = named | settings | {"seed": seed}
+            runs.append(Run(RESULTS / path, all_settings, tests, keeps_weights, per_goal))
     return runs
 
 
-def main(*prefixes: str) -> None:
+def run(*prefixes: str) -> None:
     runs = [
-        run
+        each
         for prefix in prefixes or [""]
-        for run in all_runs()
-        if run.folder.relative_to("results").as_posix().startswith(prefix)
+        for each in all_runs()
+        if each.folder.relative_to(RESULTS).as_posix().startswith(prefix)
     ]
     if not runs:
         raise SystemExit(f"no run starts with {' or '.join(prefixes)}: {', '.join(STUDIES)}")
