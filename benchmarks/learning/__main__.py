@@ -19,5 +19,7 @@ if __name__ == "__main__":
     parser.add_argument("command", choices=MODULES)
     parser.add_argument("prefixes", nargs="*")
     arguments = parser.parse_args()
+    if arguments.prefixes and arguments.command != "run":
+        parser.error("only `run` takes prefixes")
     module = import_module(f"benchmarks.learning.{MODULES[arguments.command]}")
     getattr(module, arguments.command)(*arguments.prefixes)

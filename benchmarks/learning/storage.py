@@ -23,7 +23,7 @@ OF_EACH_GOAL = ("per_goal", "tasks", "training_range")
 
 
 def store_with_weights(run: Path, folder: Path, per_goal: Collection[str]) -> None:
-    """As a run folder that opens and resumes. Its checkpoint holds the whole log."""
+    """As a run folder, without any replay buffer. Its checkpoint holds the whole log."""
     draft = run / "stored"
     draft.mkdir(exist_ok=True)
     for name, content in _records(run, per_goal).items():

@@ -160,7 +160,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
         THREE,
     ),
     "ml45/sgmrl": (NO_OWN_TESTS, [1, 2]),
-    **{f"{name}/sgmrl": (NO_OWN_TESTS, ONE) for name in ("mt50",)},
+    **{f"{name}/sgmrl": (NO_OWN_TESTS, ONE) for name in ("ml25", "mt10", "mt50")},
     "ml1-reach/sgmrl": ({"evaluate_every": 30}, FIVE),
     "ml1-reach-plain/maml": (PLAIN_REACH | {"evaluate_every": 30}, FIVE),
     "ml1-push/sgmrl": (NO_OWN_TESTS, [2, 3]),
@@ -179,7 +179,7 @@ STUDIES: dict[str, tuple[Settings, Any]] = {
     "cheetah-vel/sgmrl": ({}, THREE),
     **dict.fromkeys(("walker-dir/sgmrl", "ant-vel/varibad"), ({}, THREE)),
     **dict.fromkeys(("ant-dir/sgmrl", "ant-vel/sgmrl"), ({}, ONE)),
-    **dict.fromkeys(("walker-vel/varibad", "walker-params/sgmrl"), ({}, ONE)),
+    **dict.fromkeys(("walker-vel/sgmrl", "walker-vel/varibad", "walker-params/sgmrl"), ({}, ONE)),
     **{f"navigation/{algo}": ({}, FIVE) for algo in (*ESTIMATORS, *META_LEARNERS)},
     **{f"navigation/{algo}": (PLAIN_NAVIGATION, FIVE) for algo in REFERENCES},
     "navigation-plain/maml": (PLAIN_NAVIGATION, FIVE),
@@ -279,7 +279,7 @@ EVALUATIONS: dict[str, dict[str, Settings]] = {
     "ml10-features/sgmrl/seed-1": {
         "evaluation-new-classes": _NEW_CLASSES | _NO_CURVE | {"env_revision": 2, "tries": 10}
     },
-    **dict.fromkeys(("ml25/", "ml45/"), {"evaluation": {"goals": 10} | _NO_CURVE}),
+    **{start: {"evaluation": {"goals": 10} | _NO_CURVE} for start in ("ml25/", "ml45/")},
     "mt": {"evaluation": {"goals": 10}},
     "ml1-": _metaworld(train_goals=20, untrained_goals=20),
     # The runs of reach make this test themselves.

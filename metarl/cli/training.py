@@ -98,7 +98,7 @@ def list_choices() -> None:
         return {name: kind.__doc__.splitlines()[0] for name, kind in classes.items()}
 
     marked = {name: f"{BENCHMARKS[name]} (untuned preset)" for name in UNTUNED}
-    marked |= {name: f"{BENCHMARKS[name]} (adapting gains nothing)" for name in WITHOUT_GAIN}
+    marked |= {name: f"{BENCHMARKS[name]} (no gain over a wrong task)" for name in WITHOUT_GAIN}
     sections = {
         "Benchmarks": BENCHMARKS | marked | {"module:Class": "your own environment"},
         "Algorithms (--algo)": summaries(ALGORITHMS),
