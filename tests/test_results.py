@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.learning.classic_bandits import thompson, total_rewards, ucb
 from benchmarks.learning.overview import overview
-from benchmarks.learning.storage import deflated, thinned_log, unpack
+from benchmarks.learning.storage import deflated, store_packed, thinned_log, unpack
 from benchmarks.learning.studies import EQUAL, all_runs
 from benchmarks.learning.training import Run, finish_all
 from metarl import load_run
@@ -74,16 +74,19 @@ def test_the_table_is_that_of_the_runs(unpacked):
 
 def test_the_manuals_table_of_methods_is_of_equal_steps_and_episodes(unpacked):
     page = (ROOT / "docs/methods.md").read_text("utf-8")
+    columns = ("sgmrl", "rl2", "varibad", "pearl")
     for benchmark in {name.split("/")[0] for name in EQUAL}:
         (row,) = (line for line in page.splitlines() if f"[`{benchmark}`]" in line)
+        cells = dict(zip(columns, row.replace("−", "-").split("|")[5:-1], strict=True))
         steps, episodes = [], set()
         for name in (name for name in EQUAL if name.startswith(benchmark)):
             ((runs,),) = (each.values() for each in compare([unpacked / "results" / name]).values())
             (cohort,) = cohorts({name: runs}, "test")
             steps.append(np.mean([run.progress["TotalEnvSteps"][-1] for run in runs]))
             episodes.add(cohort.protocol.episodes_before(1))
-            mean = cohort.mean(1, "AverageReturn").value
-            assert any(f"{mean:.{n}f} ±".replace("-", "−") in row for n in range(3)), name
+            mean, (_, high) = cohort.mean(1, "AverageReturn")
+            shown = cells[runs[0].config.algo].strip()
+            assert shown in [f"{mean:.{n}f} ± {high - mean:.{n}f}" for n in range(3)], name
         assert len(episodes) == 1 and max(steps) < 1.1 * min(steps), benchmark
 
 
@@ -123,6 +126,14 @@ def test_a_stored_run_resumes_with_its_whole_log(tmp_path):
     with without_curves():
         assert main(["resume", str(folder), "--iterations", str(iterations), "--workers", "1"]) == 0
     assert len(read_progress(folder / "progress.csv").rows_with("Average/MaxReturn")) == iterations
+
+
+def test_a_stored_evaluation_keeps_six_digits_and_its_integers(tmp_path):
+    folder = shutil.copytree(ROOT / "results/bandit/sgmrl/seed-1", tmp_path / "run")
+    (folder / "evaluation.json").write_text(json.dumps({"return": -1 / 3, "seed": 123456789}))
+    store_packed(folder, tmp_path / "run.json", per_goal=())
+    stored = json.loads((tmp_path / "run.json").read_text())["evaluation.json"]
+    assert stored == {"return": -0.333333, "seed": 123456789}
 
 
 def test_a_thinned_log_keeps_the_curves_and_its_counts_exact():
